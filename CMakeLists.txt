@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.25)
+project(glowplug VERSION 0.1.0 LANGUAGES CXX)
+
+option(GLOWPLUG_BUILD_TESTS "Build the unit tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+
+# A layer is a static library of the sources in its folder, which sees only the layers that it links.
+function(glowplug_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  add_library(glowplug_${name} STATIC ${sources})
+  target_include_directories(glowplug_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+endfunction()
+
+foreach(layer core ir onnx passes provider cpu gpu session cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()
+
+if(GLOWPLUG_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

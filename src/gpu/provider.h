@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "provider/provider.h"
+
+namespace glowplug::gpu {
+
+struct Settings {
+  int device_id = 0;
+  bool fp16 = false;
+  // "sm_86": build under that architecture's limits, in place of the card's own.
+  std::string arch;
+  // With `arch`: use no card. Engines are built and can describe themselves, but cannot run.
+  bool build_only = false;
+  // Time candidate tactics at the first call of each shape class, in place of trusting the cost model.
+  bool tune = false;
+  // For finding races: no graph, no overlap between kernels, no reuse of buffers, and an arena filled with NaNs.
+  bool serial = false;
+};
+
+// Throws a kDevice Error that says what is missing and how to get it.
+std::unique_ptr<Provider> make_provider(const Settings& settings);
+
+struct Report {
+  struct Card {
+    std::string name;
+    std::string arch;
+    size_t memory_bytes = 0;
+  };
+  std::vector<Card> cards;
+  std::string driver_version;  // of CUDA; empty if there is no driver
+  std::string nvrtc_version;   // empty if NVRTC was not found
+  // What keeps the GPU from being used, each with its remedy. Empty if all is well.
+  std::vector<std::string> problems;
+};
+// Creates no CUDA context.
+Report report();
+
+// A folder to search for libnvrtc before the loader's own, such as that of NVIDIA's wheel.
+void add_nvrtc_directory(const std::string& directory);
+
+}  // namespace glowplug::gpu

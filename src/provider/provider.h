@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/assumptions.h"
+#include "ir/schedule_rules.h"
+
+namespace glowplug {
+
+// One run of an engine. Tensors match the schedule's ports at these symbols, and the caller has allocated the outputs.
+// Each is in host memory or in the provider's own, aligned to its element; the provider copies as it needs.
+struct Call {
+  std::span<const int64_t> symbols;
+  std::span<const Tensor> inputs;
+  std::span<const Tensor> outputs;
+};
+
+struct KernelInfo {
+  std::string summary;  // Region::summary()
+  std::string tactic;
+  ir::Origins origins;
+};
+
+struct KernelTiming {
+  KernelInfo kernel;
+  double microseconds = 0;
+  double flops = 0;
+  double bytes = 0;  // the least that it must read and write
+};
+
+struct EngineTiming {
+  double microseconds = 0;  // the median of steady runs with all data in the provider's memory, copies left out
+  std::vector<KernelTiming> kernels;
+};
+
+// Thrown by an engine built with narrow_to_fp16 when a finite value did not fit. The outputs are not valid.
+struct Overflow {
+  ir::Origins origins;
+};
+
+// A compiled schedule, good for all sizes that pass its assumptions. Any number of threads may use it at once.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+  // Returns when the outputs are complete.
+  virtual void run(const Call& call) const = 0;
+  virtual EngineTiming measure(const Call& call) const = 0;
+  virtual std::vector<KernelInfo> kernels() const = 0;
+};
+
+// `rows` runs of `row_bytes` each, whose starts lie a pitch apart. Offsets are bytes into the tensors.
+struct RowCopy {
+  size_t rows = 1;
+  size_t row_bytes = 0;
+  size_t source_offset = 0;
+  size_t source_pitch = 0;
+  size_t target_offset = 0;
+  size_t target_pitch = 0;
+};
+
+// A back end, as one session sees it. Its engines share packed weights. It outlives them; tensors may outlive it.
+class Provider {
+ public:
+  virtual ~Provider() = default;
+  virtual std::string device_name() const = 0;
+  virtual Memory memory() const = 0;
+  // Why this provider cannot compute the node, if it cannot.
+  virtual std::optional<std::string> refusal(const ir::Node& node) const = 0;
+  virtual ir::ScheduleRules rules() const = 0;
+  // May add to the assumptions, and keeps no reference to them. Thread-safe.
+  virtual std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) = 0;
+
+  virtual Tensor allocate(DType dtype, Extents extents) = 0;
+  // Between tensors in host memory or this provider's. Returns when the copy is complete.
+  virtual void copy(const Tensor& source, const Tensor& target, const RowCopy& rows) = 0;
+};
+
+}  // namespace glowplug

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/datum.h"
+#include "provider/provider.h"
+#include "session/options.h"
+
+namespace glowplug {
+
+// An input or output as the model declares it.
+struct PortInfo {
+  using Axis = std::variant<std::monostate, int64_t, std::string>;  // unknown, fixed or named
+  std::string name;
+  std::string type;                        // as ONNX Runtime spells it: "tensor(float)", "seq(tensor(int64))"
+  std::optional<DType> dtype;              // of a tensor, or of a container's tensors
+  std::optional<std::vector<Axis>> shape;  // none if the rank is unknown
+};
+
+using Feeds = std::map<std::string, Datum>;
+
+// What one call ran, in order. A segment that ran many times, as in a loop, is listed once.
+struct Explanation {
+  struct Placement {
+    ir::Origin node;
+    std::string device;  // "gpu", "cpu", "host" (control flow, sequences) or "folded" (needs no kernel)
+    std::string reason;
+  };
+  struct Segment {
+    std::string device;
+    std::vector<std::string> assumptions;
+    std::vector<KernelInfo> kernels;
+  };
+  std::vector<Placement> nodes;
+  std::vector<Segment> segments;
+};
+
+// A loaded model. Every method may be called from many threads at once, and an Error leaves the session usable.
+class Session {
+ public:
+  // An .onnx file, or ONNX's text syntax.
+  static Session from_file(const std::filesystem::path& path, const Options& options);
+  static Session from_bytes(std::string bytes, const Options& options);
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  const std::vector<PortInfo>& inputs() const;  // those that a call must give
+  const std::vector<PortInfo>& outputs() const;
+  Device device() const;  // never kAuto
+  std::string device_name() const;
+
+  // Gives the named outputs, or all if none is named, in host memory that shares nothing with the feeds or the model.
+  std::vector<Datum> run(const Feeds& feeds, const std::vector<std::string>& output_names = {}) const;
+  // These run the model too: its path may depend on the data.
+  Explanation explain(const Feeds& feeds) const;
+  std::vector<EngineTiming> profile(const Feeds& feeds) const;  // one for each segment that ran
+
+ private:
+  struct State;
+  explicit Session(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+// A serialised TensorProto, as in ONNX's test data. The name is empty if the file has none.
+std::pair<std::string, Tensor> read_tensor_proto(const std::filesystem::path& path);
+void write_tensor_proto(const std::filesystem::path& path, const std::string& name, const Tensor& tensor);
+
+}  // namespace glowplug
