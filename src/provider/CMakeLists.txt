@@ -1,0 +1,2 @@
+glowplug_layer(provider)
+target_link_libraries(glowplug_provider PUBLIC glowplug_ir)
