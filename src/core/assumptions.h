@@ -17,6 +17,8 @@ class Assumptions {
 
   bool equal(const Dim& a, const Dim& b);
   bool less(const Dim& a, const Dim& b);
+  // Whether a < b is known to hold whatever the symbols are. Records nothing.
+  bool always_less(const Dim& a, const Dim& b) const;
   // Fixes `dim` at its present value, so every other value compiles anew. For axes and flags, never for sizes.
   int64_t pin(const Dim& dim);
 
@@ -38,6 +40,8 @@ class Assumptions {
   const std::vector<Guard>& guards() const { return guards_; }
 
  private:
+  bool decide(Guard guard);
+
   std::vector<int64_t> examples_;
   std::vector<bool> is_size_;
   std::vector<Guard> guards_;

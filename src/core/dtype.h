@@ -40,6 +40,8 @@ int bits_of(DType type);
 size_t bytes_of(DType type, int64_t elements = 1);
 bool is_float(DType type);
 bool is_integer(DType type);  // bool is neither
-bool is_signed(DType type);
+bool is_signed(DType type);   // floats too
+// What an integer or bool type holds once it is given `value`. A uint64 keeps its bits.
+int64_t wrap_integer(DType type, int64_t value);
 
 }  // namespace glowplug
