@@ -12,6 +12,10 @@ struct ScheduleRules {
   bool narrow_to_fp16 = false;
   // A dense convolution's input gets zero channels up to a multiple of this.
   int channel_multiple = 1;
+  // The second operand of a Product or Convolution, unless constant, gets stride 1 on the axis that is summed over.
+  bool weights_along_sum = false;
+  // How many elementwise steps cost as much as one more kernel. Up to that, cheap values are recomputed, not stored.
+  int64_t kernel_cost = 4096;
   // Whether a region that the fuser proposes can run as one kernel.
   std::function<bool(const Region&)> accepts = [](const Region&) { return true; };
 };

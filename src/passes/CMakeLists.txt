@@ -1,0 +1,2 @@
+glowplug_layer(passes)
+target_link_libraries(glowplug_passes PUBLIC glowplug_ir)
