@@ -124,9 +124,9 @@ bool Assumptions::equal(const Dim& a, const Dim& b) {
 
 bool Assumptions::less(const Dim& a, const Dim& b) { return decide({a, Guard::Relation::kLess, b}); }
 
-bool Assumptions::always_less(const Dim& a, const Dim& b) const {
-  const Guard guard{a, Guard::Relation::kLess, b};
-  return outcome(guard, examples_) && is_same_for_all_sizes(guard, is_size_);
+bool Assumptions::always_at_most(const Dim& a, const Dim& b) const {
+  const Guard guard{b, Guard::Relation::kLess, a};
+  return !outcome(guard, examples_) && is_same_for_all_sizes(guard, is_size_);
 }
 
 bool Assumptions::decide(Guard guard) {

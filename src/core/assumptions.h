@@ -17,8 +17,8 @@ class Assumptions {
 
   bool equal(const Dim& a, const Dim& b);
   bool less(const Dim& a, const Dim& b);
-  // Whether a < b is known to hold whatever the symbols are. Records nothing.
-  bool always_less(const Dim& a, const Dim& b) const;
+  // Whether a <= b is known to hold whatever the symbols are. Records nothing.
+  bool always_at_most(const Dim& a, const Dim& b) const;
   // Fixes `dim` at its present value, so every other value compiles anew. For axes and flags, never for sizes.
   int64_t pin(const Dim& dim);
 

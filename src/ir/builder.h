@@ -11,6 +11,7 @@ namespace glowplug::ir {
 
 // The only way to make a graph. It infers and checks shapes (an Error says what was expected), shares equal nodes,
 // drops and merges views, and folds small constants and shape arithmetic. Axes here are never negative.
+// Where a primitive asks for equal sizes, they are equal under the assumptions, and may be different expressions.
 class Builder {
  public:
   explicit Builder(Assumptions& assumptions) : assumptions_(assumptions) {}
@@ -54,9 +55,13 @@ class Builder {
 
   // The primitive, type and shape of `node` (of any graph) on other operands of the same types and shapes.
   Value copy(const Node& node, std::vector<Value> operands);
+  // The same through the methods above, which check it and simplify it against its new operands.
+  Value rebuild(const Node& node, std::vector<Value> operands);
 
  private:
   Value add(Primitive primitive, std::vector<Value> operands, DType dtype, Shape shape);
+  Value intern(Node node);
+  Value elementwise(ElementOp op, std::vector<Value> operands, DType dtype);
 
   Assumptions& assumptions_;
   Graph graph_;

@@ -15,6 +15,8 @@ struct Origin {
   std::string describe() const { return op_type + " node '" + name + "'"; }
 };
 using Origins = std::vector<std::shared_ptr<const Origin>>;
+// Appends those that are not there yet.
+void merge_origins(Origins& origins, const Origins& more);
 
 struct Node;
 using Value = const Node*;

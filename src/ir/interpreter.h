@@ -10,8 +10,8 @@ namespace glowplug::ir {
 
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs, std::span<const int64_t> symbols);
 
-// The data of a node with is_constant. A stored tensor comes back with no copy; views, Concat and float casts run at
-// the speed of memory. Thread-safe.
+// The data of a node with is_constant. A stored tensor comes back with no copy, so it may be unaligned; views, Concat
+// and float casts run at the speed of memory. Thread-safe.
 Tensor evaluate_constant(Value value);
 
 // The one wording of a failed Gather or Scatter, for every back end.

@@ -1,0 +1,13 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+
+namespace glowplug::ir {
+
+void merge_origins(Origins& origins, const Origins& more) {
+  for (const auto& origin : more) {
+    if (std::ranges::find(origins, origin) == origins.end()) origins.push_back(origin);
+  }
+}
+
+}  // namespace glowplug::ir
