@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(glowplug VERSION 0.1.0 LANGUAGES CXX)
 
 option(GLOWPLUG_BUILD_TESTS "Build the unit tests" ON)
+option(GLOWPLUG_BUILD_PYTHON "Build the Python package" OFF)
+option(GLOWPLUG_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -11,10 +13,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+add_link_options(LINKER:--as-needed)
 
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(spdlog REQUIRED)
+if(GLOWPLUG_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/dependencies.cmake)
 
 # A layer is a static library of the sources in its folder, which sees only the layers that it links.
 function(glowplug_layer name)
@@ -28,6 +34,10 @@ foreach(layer core ir onnx passes provider cpu gpu session cli)
     add_subdirectory(src/${layer})
   endif()
 endforeach()
+
+if(GLOWPLUG_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(GLOWPLUG_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,1 @@
+"""Times Glowplug beside its peers. docs/benchmarks.md gives the method."""

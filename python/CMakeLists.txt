@@ -1,0 +1,17 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS src/arrays.cc src/module.cc)
+target_compile_definitions(_core PRIVATE GLOWPLUG_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE glowplug_core glowplug_gpu glowplug_session Python::NumPy)
+
+# The package holds the program too, and in lib/ the libraries that both load.
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+set_target_properties(glowplug PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+install(DIRECTORY glowplug DESTINATION . PATTERN __pycache__ EXCLUDE)
+install(TARGETS _core LIBRARY DESTINATION glowplug)
+install(TARGETS glowplug RUNTIME DESTINATION glowplug/bin)
+install(CODE "set(program \"$<TARGET_FILE:glowplug>\")")
+install(SCRIPT ${PROJECT_SOURCE_DIR}/cmake/bundle_libraries.cmake)

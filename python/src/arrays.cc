@@ -1,0 +1,159 @@
+#include "arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <nanobind/stl/string.h>
+#include <numpy/arrayobject.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.h"
+
+namespace glowplug::python {
+namespace {
+
+namespace nb = nanobind;
+
+struct TypePair {
+  int numpy;
+  DType dtype;
+};
+// NumPy has two 64-bit integers of each sign. Outputs get the first.
+constexpr std::array<TypePair, 15> kTypes{{{NPY_FLOAT32, DType::kFloat32},
+                                           {NPY_INT64, DType::kInt64},
+                                           {NPY_FLOAT16, DType::kFloat16},
+                                           {NPY_FLOAT64, DType::kFloat64},
+                                           {NPY_BOOL, DType::kBool},
+                                           {NPY_INT8, DType::kInt8},
+                                           {NPY_INT16, DType::kInt16},
+                                           {NPY_INT32, DType::kInt32},
+                                           {NPY_UINT8, DType::kUint8},
+                                           {NPY_UINT16, DType::kUint16},
+                                           {NPY_UINT32, DType::kUint32},
+                                           {NPY_UINT64, DType::kUint64},
+                                           {NPY_LONGLONG, DType::kInt64},
+                                           {NPY_ULONGLONG, DType::kUint64},
+                                           {NPY_OBJECT, DType::kString}}};
+
+int numpy_type(DType dtype) {
+  const auto* pair = std::ranges::find(kTypes, dtype, &TypePair::dtype);
+  if (pair == kTypes.end()) fail(ErrorKind::kUnsupported, "NumPy has no type for tensor({})", name_of(dtype));
+  return pair->numpy;
+}
+
+PyArrayObject* as_array(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
+
+nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+// The value itself if it is a dense, aligned array in the machine's byte order, and otherwise such a copy.
+nb::object dense_array(nb::handle value, PyArray_Descr* type = nullptr) {
+  return checked(PyArray_CheckFromAny(value.ptr(), type, 0, 0, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_NOTSWAPPED, nullptr));
+}
+
+bool is_list(nb::handle value) { return nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value); }
+
+// Python's own numbers have no width, so they take the model's, unless that would drop fractions.
+bool takes_declared_type(nb::handle value, PyArrayObject* natural, DType declared) {
+  if (!is_list(value) && !PyLong_CheckExact(value.ptr()) && !PyFloat_CheckExact(value.ptr())) return false;
+  if (PyArray_SIZE(natural) == 0) return true;
+  if (PyArray_ISFLOAT(natural)) return is_float(declared);
+  return PyArray_ISINTEGER(natural) && (is_float(declared) || is_integer(declared));
+}
+
+Tensor copy_strings(nb::handle array, Extents extents) {
+  Tensor tensor(DType::kString, std::move(extents));
+  std::string* target = tensor.as<std::string>().data();
+  for (const nb::handle item : array.attr("ravel")().attr("tolist")()) {
+    if (nb::isinstance<nb::bytes>(item)) {
+      const auto bytes = nb::borrow<nb::bytes>(item);
+      target->assign(bytes.c_str(), bytes.size());
+    } else if (!nb::try_cast(item, *target)) {
+      fail(ErrorKind::kInvalidArgument, "expected an array of numbers or strings, got {}", nb::inst_name(item).c_str());
+    }
+    ++target;
+  }
+  return tensor;
+}
+
+nb::object strings_to_python(const Tensor& tensor) {
+  nb::list items;
+  for (const std::string& text : tensor.as<std::string>()) items.append(nb::str(text.data(), text.size()));
+  PyArray_Dims shape{const_cast<int64_t*>(tensor.extents().data()), tensor.rank()};
+  const nb::object flat = dense_array(items, PyArray_DescrFromType(NPY_OBJECT));
+  return checked(PyArray_Newshape(as_array(flat), &shape, NPY_CORDER));
+}
+
+nb::object tensor_to_python(Tensor tensor) {
+  if (tensor.dtype() == DType::kString) return strings_to_python(tensor);
+  nb::object array = checked(
+      PyArray_SimpleNewFromData(tensor.rank(), tensor.extents().data(), numpy_type(tensor.dtype()), tensor.data()));
+  if (tensor.data() == nullptr) return array;  // it is empty, and NumPy has allocated for it
+  nb::capsule owner(new Tensor(std::move(tensor)), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) != 0) throw nb::python_error();
+  return array;
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (_import_array() != 0) throw nb::python_error();
+}
+
+BorrowedFeeds::BorrowedFeeds(const nb::dict& values, const std::vector<PortInfo>& inputs) {
+  arrays_.reserve(values.size());
+  for (const auto [key, value] : values) {
+    std::string name;
+    if (!nb::try_cast(key, name)) {
+      fail(ErrorKind::kInvalidArgument, "the name of an input must be a str, got {}", nb::inst_name(key).c_str());
+    }
+    const auto port = std::ranges::find(inputs, name, &PortInfo::name);
+    try {
+      feeds_[name] = borrow_datum(value, port == inputs.end() ? nullptr : &*port);
+    } catch (const Error& error) {
+      throw error.within(fmt::format("input '{}'", name));
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+      fail(ErrorKind::kInvalidArgument, "input '{}': {}", name, nb::str(error.value()).c_str());
+    }
+  }
+}
+
+// The port is null for a name that the session will refuse, or that of an initializer.
+Datum BorrowedFeeds::borrow_datum(nb::handle value, const PortInfo* port) {
+  if (value.is_none()) return std::monostate();
+  if (port == nullptr) return borrow_tensor(value, std::nullopt);
+  if (!is_list(value) || port->type.find("seq(") == std::string::npos) return borrow_tensor(value, port->dtype);
+  Sequence sequence;
+  for (const nb::handle item : value) sequence.push_back(borrow_tensor(item, port->dtype));
+  return sequence;
+}
+
+Tensor BorrowedFeeds::borrow_tensor(nb::handle value, std::optional<DType> declared) {
+  nb::object& held = arrays_.emplace_back(dense_array(value));
+  if (declared && takes_declared_type(value, as_array(held), *declared)) {
+    held = dense_array(value, PyArray_DescrFromType(numpy_type(*declared)));
+  }
+  PyArrayObject* array = as_array(held);
+  Extents extents(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
+  if (PyArray_ISSTRING(array) || PyArray_ISOBJECT(array)) return copy_strings(held, std::move(extents));
+  const auto* pair = std::ranges::find(kTypes, PyArray_TYPE(array), &TypePair::numpy);
+  if (pair == kTypes.end()) {
+    fail(ErrorKind::kInvalidArgument, "arrays of {} are not supported",
+         nb::str(nb::object(held.attr("dtype"))).c_str());
+  }
+  return {pair->dtype, std::move(extents), PyArray_DATA(array), nullptr};
+}
+
+nb::object to_python(Datum datum) {
+  if (auto* tensor = std::get_if<Tensor>(&datum)) return tensor_to_python(std::move(*tensor));
+  auto* sequence = std::get_if<Sequence>(&datum);
+  if (sequence == nullptr) return nb::none();
+  nb::list arrays;
+  for (Tensor& tensor : *sequence) arrays.append(tensor_to_python(std::move(tensor)));
+  return arrays;
+}
+
+}  // namespace glowplug::python

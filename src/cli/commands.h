@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "cli/feeds.h"
+#include "session/options.h"
+
+namespace glowplug::cli {
+
+// What every command that loads a model is given.
+struct ModelRequest {
+  std::filesystem::path model;
+  Options options;
+  InputSources inputs;
+};
+
+struct RunSettings {
+  std::vector<std::string> output_names;  // none: all
+  std::filesystem::path output_dir;       // empty: print a summary
+  std::string output_format = "npy";
+};
+void run(const ModelRequest& request, const RunSettings& settings);
+
+struct BenchSettings {
+  int warmup = 3;
+  int runs = 0;  // 0: as many as fit in `seconds`
+  double seconds = 2;
+  bool json = false;
+  bool profile = false;
+  std::filesystem::path trace;
+};
+void bench(const ModelRequest& request, const BenchSettings& settings);
+
+void explain(const ModelRequest& request, bool json);
+
+// Throws, after its report, if `options` ask for a GPU that cannot be used.
+void doctor(const Options& options);
+
+}  // namespace glowplug::cli

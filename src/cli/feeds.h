@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "session/session.h"
+
+namespace glowplug::cli {
+
+// Where the command line says that a model's inputs come from.
+struct InputSources {
+  std::vector<std::string> assignments;  // "name=file"
+  std::vector<std::filesystem::path> files;
+  std::vector<std::string> shapes;  // "ids:1x128,mask:1x128"
+  uint64_t seed = 0;
+};
+
+struct InputFile {
+  std::string name;
+  std::filesystem::path path;
+  Tensor tensor;
+};
+
+// A bare file goes to the input that its tensor or the file itself is named after, or else to the first still free.
+std::vector<InputFile> read_input_files(const std::vector<PortInfo>& inputs, const InputSources& sources);
+Feeds to_feeds(const std::vector<InputFile>& files);
+
+// The files, and generated values for the inputs that have none.
+Feeds complete_feeds(const std::vector<PortInfo>& inputs, const InputSources& sources);
+
+std::string list_names(const std::vector<PortInfo>& ports);  // "'ids', 'mask'"
+
+}  // namespace glowplug::cli

@@ -1,0 +1,174 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "cli/commands.h"
+#include "cli/text.h"
+#include "core/error.h"
+#include "core/log.h"
+#include "gpu/provider.h"
+
+namespace glowplug::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+std::string options_help() {
+  std::string help = "Keys for --option:\n";
+  for (const OptionSpec& option : option_table()) {
+    help += fmt::format("  {}={}", option.key, option.values);
+    if (!option.default_value.empty()) help += fmt::format(" (default {})", option.default_value);
+    help += fmt::format("\n      {}\n", option.help);
+  }
+  return help;
+}
+
+void apply_option(Options& options, std::string_view assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string_view::npos) {
+    fail(ErrorKind::kInvalidArgument, "--option expects key=value, got '{}'", assignment);
+  }
+  options.set(trim(assignment.substr(0, equals)), trim(assignment.substr(equals + 1)));
+}
+
+// A flag that stands for `--option KEY=value`.
+void add_shorthand(CLI::App& command, Options& options, const std::string& key) {
+  const OptionSpec& spec = *std::ranges::find(option_table(), key, &OptionSpec::key);
+  const auto apply = [&options, key](const std::string& value) { options.set(key, value); };
+  command.add_option_function<std::string>("--" + key, apply, std::string(spec.help))
+      ->type_name(std::string(spec.values));
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& description, Options& options) {
+  CLI::App& command = *app.add_subcommand(name, description);
+  add_shorthand(command, options, "device");
+  add_shorthand(command, options, "precision");
+  const auto apply = [&options](const std::vector<std::string>& assignments) {
+    for (const std::string& assignment : assignments) apply_option(options, assignment);
+  };
+  command.add_option_function<std::vector<std::string>>("--option", apply, "Set an option from the list below")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  command.add_flag_callback(
+      "-v,--verbose", [] { set_log_level(LogLevel::kVerbose); }, "Log what is compiled, and why");
+  command.footer(options_help());
+  return command;
+}
+
+CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& description,
+                            ModelRequest& request) {
+  CLI::App& command = add_command(app, name, description, request.options);
+  command.add_option("model", request.model, "An .onnx file, or a file in ONNX's text syntax")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("inputs", request.inputs.files, "Input files (.npy or .pb), bound by name or else in order")
+      ->type_name("FILE");
+  command.add_option("-i,--input", request.inputs.assignments, "Read an input from an .npy or .pb file")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false);
+  return command;
+}
+
+void add_generation_flags(CLI::App& command, InputSources& inputs) {
+  command.add_option("--shapes", inputs.shapes, "Shapes of generated inputs, as in ids:1x128,mask:1x128")
+      ->type_name("NAME:AxB,...")
+      ->allow_extra_args(false);
+  command.add_option("--seed", inputs.seed, "Seed of generated inputs")->capture_default_str();
+}
+
+void add_run_flags(CLI::App& command, RunSettings& settings) {
+  command.add_option("--output", settings.output_names, "Give only this output; may be repeated")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  CLI::Option* folder =
+      command.add_option("-o,--output-dir", settings.output_dir, "Write the outputs here, in place of a summary")
+          ->type_name("DIR");
+  command.add_option("--output-format", settings.output_format, "Format of the output files")
+      ->check(CLI::IsMember({"npy", "pb"}))
+      ->capture_default_str()
+      ->needs(folder);
+}
+
+void add_bench_flags(CLI::App& command, BenchSettings& settings) {
+  command.add_option("--warmup", settings.warmup, "Untimed calls after the first")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  CLI::Option* seconds = command.add_option("--seconds", settings.seconds, "How long to time calls for")
+                             ->check(CLI::PositiveNumber)
+                             ->capture_default_str();
+  command.add_option("--runs", settings.runs, "Time exactly this many calls")
+      ->check(CLI::PositiveNumber)
+      ->excludes(seconds);
+  command.add_flag("--json", settings.json, "Print JSON");
+  command.add_flag("--profile", settings.profile, "Also list each kernel's time");
+  command.add_option("--trace", settings.trace, "Write the kernels' times as a Chrome trace")->type_name("FILE");
+}
+
+int parse_and_execute(int argc, char** argv) {
+  ModelRequest request;
+  RunSettings run_settings;
+  BenchSettings bench_settings;
+  bool explain_as_json = false;
+
+  CLI::App app("Runs ONNX models on NVIDIA GPUs and on CPUs.", "glowplug");
+  app.set_version_flag("--version", "glowplug " GLOWPLUG_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->enable_footer_formatting(false);
+
+  CLI::App& run_command = add_model_command(app, "run", "Run a model on input files", request);
+  add_run_flags(run_command, run_settings);
+  run_command.callback([&] { run(request, run_settings); });
+
+  CLI::App& bench_command = add_model_command(app, "bench", "Time a model", request);
+  add_generation_flags(bench_command, request.inputs);
+  add_bench_flags(bench_command, bench_settings);
+  bench_command.callback([&] { bench(request, bench_settings); });
+
+  CLI::App& explain_command = add_model_command(app, "explain", "Show where each node runs, and the kernels", request);
+  add_generation_flags(explain_command, request.inputs);
+  explain_command.add_flag("--json", explain_as_json, "Print JSON");
+  explain_command.callback([&] { explain(request, explain_as_json); });
+
+  add_command(app, "doctor", "Check the GPU, its driver, NVRTC and the CPU", request.options).callback([&] {
+    doctor(request.options);
+  });
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  }
+  if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (run, bench, explain or doctor)");
+  if (std::fflush(stdout) != 0) fail(ErrorKind::kInvalidArgument, "cannot write to standard output");
+  return 0;
+}
+
+int report(std::string_view message, int status) {
+  std::fflush(stdout);
+  std::fputs(fmt::format("glowplug: {}\n", message).c_str(), stderr);
+  return status;
+}
+
+}  // namespace
+}  // namespace glowplug::cli
+
+int main(int argc, char** argv) {
+  using namespace glowplug;
+  using namespace glowplug::cli;
+  try {
+    if (const char* directory = std::getenv("GLOWPLUG_NVRTC_DIR")) gpu::add_nvrtc_directory(directory);
+    return parse_and_execute(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return report(one_line(error.what()) + " (see --help)", kBadUsage);
+  } catch (const Error& error) {
+    // A compiler's log, or a dump of the IR, is of no use without its line breaks.
+    const bool may_hold_log = error.kind() == ErrorKind::kInternal || error.kind() == ErrorKind::kDevice;
+    return report(may_hold_log ? error.what() : one_line(error.what()), kFailure);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", kFailure);
+  } catch (const std::exception& error) {
+    return report(one_line(error.what()), kFailure);
+  }
+}
