@@ -45,6 +45,8 @@ struct Node {
   bool is_view() const { return is<Reshape, Transpose, Slice, Broadcast>(); }
 };
 
+inline Value without_broadcast(Value value) { return value->is<Broadcast>() ? value->operands[0] : value; }
+
 // Straight-line code. Control flow and sizes that depend on data lie between graphs.
 struct Graph {
   std::vector<std::unique_ptr<Node>> nodes;  // operands come first

@@ -21,6 +21,4 @@ std::optional<Tensor> fold_constant(const Node& node);
 // The elements of such a node, if it is arithmetic on shapes.
 std::optional<std::vector<Dim>> fold_symbolic(const Node& node, Assumptions& assumptions);
 
-inline Value without_broadcast(Value value) { return value->is<Broadcast>() ? value->operands[0] : value; }
-
 }  // namespace glowplug::ir

@@ -1,57 +1,13 @@
 #include <algorithm>
 #include <numeric>
-#include <utility>
 
 #include "core/error.h"
 #include "ir/builder.h"
 #include "ir/builder/checks.h"
-#include "ir/builder/constants.h"
+#include "ir/progression.h"
 
 namespace glowplug::ir {
 namespace {
-
-constexpr int kNoAxis = -1;
-
-// Elements that are start + step * (their index on `axis`), and repeat along every other axis.
-struct Progression {
-  Dim start;
-  int64_t step = 1;
-  int axis = kNoAxis;
-};
-
-std::optional<int> only_long_axis(const Shape& shape) {
-  const auto is_long = [](const Dim& size) { return size != 1; };
-  if (std::ranges::count_if(shape, is_long) != 1) return {};
-  return std::ranges::find_if(shape, is_long) - shape.begin();
-}
-
-std::optional<Progression> progression_in(const std::vector<Dim>& elements, const Shape& shape) {
-  if (elements.size() == 1) return Progression{elements[0]};
-  const auto axis = only_long_axis(shape);
-  if (!axis || elements.empty()) return {};
-  const Dim step = elements[1] - elements[0];
-  const auto breaks = [&](const Dim& a, const Dim& b) { return b - a != step; };
-  if (!step.is_constant() || std::ranges::adjacent_find(elements, breaks) != elements.end()) return {};
-  if (step == 0) return Progression{elements[0]};
-  // A wider step could wrap back into range.
-  return std::in_range<int32_t>(step.constant()) ? std::optional(Progression{elements[0], step.constant(), *axis})
-                                                 : std::nullopt;
-}
-
-std::optional<Progression> progression_of(Value indices) {
-  indices = without_broadcast(indices);
-  if (indices->is<Iota>()) return Progression{0, 1, 0};
-  if (const auto elements = known_elements(indices)) return progression_in(*elements, indices->shape);
-  const auto axis = only_long_axis(indices->shape);
-  if (!axis || !indices->is<Reshape, Slice>()) return {};
-  const auto source_axis = only_long_axis(indices->operands[0]->shape);
-  const auto source = source_axis ? progression_of(indices->operands[0]) : std::nullopt;
-  if (!source || source->axis == kNoAxis) return source;
-  const auto* slice = indices->as<Slice>();
-  if (slice == nullptr) return Progression{source->start, source->step, *axis};
-  if (axis != source_axis || slice->steps[*axis] != 1) return {};
-  return Progression{source->start + slice->starts[*axis] * source->step, source->step, *axis};
-}
 
 // Counts negative indices from the end. False if they are out of range, or of both signs.
 bool place_in_range(Progression& indices, const Shape& shape, const Dim& extent, Assumptions& assumptions) {

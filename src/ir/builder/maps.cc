@@ -3,7 +3,6 @@
 #include "core/error.h"
 #include "ir/builder.h"
 #include "ir/builder/checks.h"
-#include "ir/builder/constants.h"
 
 namespace glowplug::ir {
 namespace {

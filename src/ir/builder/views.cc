@@ -5,7 +5,6 @@
 #include "core/error.h"
 #include "ir/builder.h"
 #include "ir/builder/checks.h"
-#include "ir/builder/constants.h"
 
 namespace glowplug::ir {
 namespace {
@@ -44,6 +43,23 @@ void check_slice(const Assumptions& assumptions, Value x, const Slice& how, cons
     fits = count == 0 || (count > 0 && first >= 0 && first < extent && last >= 0 && last < extent);
   }
   if (!fits) fail_shapes(assumptions, "slice between", x->shape, shape, "the slice is out of range");
+}
+
+// If `x` is a Concat and the slice lies within one part, gives that part and makes the slice relative to it.
+Value enclosing_part(Value x, Slice& how, const Shape& shape) {
+  if (!x->is<Concat>()) return nullptr;
+  const int axis = x->as<Concat>()->axis;
+  if (how.steps[axis] != 1 || !how.starts[axis].is_constant() || !shape[axis].is_constant()) return nullptr;
+  int64_t start = how.starts[axis].constant();
+  for (Value part : x->operands) {
+    if (start < 0 || !part->shape[axis].is_constant()) break;
+    if (start + shape[axis].constant() <= part->shape[axis].constant()) {
+      how.starts[axis] = start;
+      return part;
+    }
+    start -= part->shape[axis].constant();
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -118,6 +134,7 @@ Value Builder::transpose(Value x, std::vector<int> order) {
 Value Builder::slice(Value x, Shape starts, Extents steps, Shape shape) {
   Slice how{std::move(starts), std::move(steps)};
   check_slice(assumptions_, x, how, shape);
+  if (Value part = enclosing_part(x, how, shape)) return slice(part, how.starts, how.steps, std::move(shape));
   const auto* inner = x->as<Slice>();
   Value source = inner != nullptr ? x->operands[0] : without_broadcast(x);
   Shape kept = shape;

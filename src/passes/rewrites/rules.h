@@ -1,0 +1,18 @@
+#pragma once
+
+#include "passes/rewrites/rewriter.h"
+
+// The rules of `simplify`, one to a file.
+namespace glowplug::passes {
+
+ir::Value drop_identity(Rewriter& rewriter, ir::Value node);
+ir::Value expand_power(Rewriter& rewriter, ir::Value node);
+ir::Value raise_gelu(Rewriter& rewriter, ir::Value node);
+ir::Value raise_norm(Rewriter& rewriter, ir::Value node);
+ir::Value unflatten_transpose(Rewriter& rewriter, ir::Value node);
+
+// These hold what they learn of a graph, so each serves one sweep.
+Rule attention_rule();
+Rule sibling_products_rule(const ir::Graph& graph);
+
+}  // namespace glowplug::passes
