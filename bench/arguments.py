@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import functools
 import itertools
 import os
 from pathlib import Path
@@ -23,9 +24,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--precisions", nargs="+", choices=TOLERANCES, help="default: fp16 on the GPU, fp32 on the CPU")
     add("--exporters", nargs="+", choices=["script", "dynamo"], default=["script"], help="default: script")
     add("--weights", choices=["pretrained", "seeded"], help="default: on the CPU, pretrained for the first four models")
-    pairs = {"action": "append", "type": _pair, "default": []}
-    add("--weights-file", **pairs, metavar="MODEL=FILE", help="weights saved by python -m bench.weights")
-    add("--option", **pairs, metavar="KEY=VALUE", help="a further option for Glowplug")
+    add_pairs = functools.partial(add, action="append", type=_pair, default=[])
+    add_pairs("--weights-file", metavar="MODEL=FILE", help="weights saved by python -m bench.weights")
+    add_pairs("--option", metavar="KEY=VALUE", help="a further option for Glowplug")
     add("--threads", type=_positive, default=CORES, help="for both sides on the CPU; default: all cores")
     add("--rounds", type=_positive, help="turns that each side takes; default: 1 on the GPU, 7 on the CPU")
     add("--no-peer", action="store_true", help="time and check Glowplug alone")

@@ -26,8 +26,8 @@ class LayerParts:
 
 
 def transformer_layers(network: nn.Module) -> list[LayerParts]:
-    """None for a convolutional network."""
-    stack = next((module for module in network.modules() if isinstance(module, nn.ModuleList)), [])
+    """Empty for a convolutional network."""
+    stack = next((m for m in network.modules() if isinstance(m, nn.ModuleList)), nn.ModuleList())
     return [_parts(layer) for layer in stack if _norms(layer)]
 
 

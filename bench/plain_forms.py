@@ -3,6 +3,7 @@
 Hugging Face's own transformer modules fall to slower attention under graph capture, which would flatter Glowplug.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -118,7 +119,8 @@ def convolutional(body: nn.Module) -> nn.Module:
     return body.to(memory_format=torch.channels_last)
 
 
-TRANSFORMERS = {"minilm": Bert, "bert": Bert, "gpt2": Gpt2, "vit": Vit, "whisper": Whisper}
+Form = Callable[[nn.Module], nn.Module]
+TRANSFORMERS: dict[str, Form] = {"minilm": Bert, "bert": Bert, "gpt2": Gpt2, "vit": Vit, "whisper": Whisper}
 
 
 class PlainForm(nn.Module):

@@ -104,4 +104,4 @@ def write_json(path: Path, machine: dict[str, Any], results: list[Result]) -> No
 
 
 def _side_json(side: Side | None) -> dict[str, Any] | None:
-    return side and asdict(side) | {"error": side.error if math.isfinite(side.error) else None}
+    return asdict(side) | {"error": side.error if math.isfinite(side.error) else None} if side else None

@@ -1,0 +1,20 @@
+import pytest
+
+import glowplug
+from support import HAS_GPU, PROVIDERS, model_bytes
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.skipif(not HAS_GPU, reason="no GPU"))])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def load(device):
+    """Makes a session on each device from a graph in ONNX's text syntax."""
+    return lambda graph: glowplug.InferenceSession(model_bytes(graph), providers=[PROVIDERS[device]])
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import glowplug
+
+ROOT = Path(__file__).parents[2]
+GPU, CPU = "GlowplugExecutionProvider", "CPUExecutionProvider"
+PROVIDERS = {"gpu": GPU, "cpu": CPU}
+HAS_GPU = GPU in glowplug.get_available_providers()
+without_gpu = pytest.mark.skipif(HAS_GPU, reason="needs a machine with no GPU")
+
+HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'
+SUBTRACT = "g (float[n,3] a, float[n,3] b) => (float[n,3] difference) { difference = Sub(a, b) }"
+LOOK_UP = """g (int64[batch,tokens] ids) => (float[batch,tokens] found) <float[3] table = {10, 20, 30}> {
+    [lookup] found = Gather(table, ids)
+}"""
+UNKNOWN_OPERATOR = "g (float[1] x) => (float[1] y) { [mystery] y = Frobnicate(x) }"
+SPLIT_SEQUENCE = "g (float[n] x) => (seq(float[1]) parts) { parts = SplitToSequence(x) }"
+
+
+def identity(element_type, shape):
+    return f"g ({element_type}{shape} x) => ({element_type}{shape} y) {{ y = Identity(x) }}"
+
+
+def model_bytes(graph):
+    return onnx.parser.parse_model(HEADER + graph).SerializeToString()
+
+
+def save_model(graph, name="model.onnx"):
+    Path(name).write_bytes(model_bytes(graph))
+    return name
+
+
+def random_floats(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def assert_same(got, want):
+    np.testing.assert_array_equal(got, want, strict=True)
+
+
+def start(*arguments):
+    command = [sys.executable, "-m", "glowplug", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+
+
+def program(*arguments):
+    """What the program prints when it succeeds."""
+    result = start(*arguments)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def program_json(*arguments):
+    return json.loads(program(*arguments, "--json"))
+
+
+def assert_refused(arguments, *words, status=1):
+    """The program must fail with one line that holds all the words."""
+    result = start(*arguments)
+    assert result.returncode == status, result.stderr
+    assert result.stdout == ""
+    [line] = result.stderr.splitlines()
+    assert line.startswith("glowplug: ")
+    assert_mentions(line, *words)
+
+
+def assert_mentions(message, *words):
+    assert [word for word in words if word not in str(message)] == [], message
