@@ -8,12 +8,12 @@ from rattler import VirtualPackage, install, solve
 
 # A build is named where a C++ library is loaded at run time: these ones work with GCC 12's libstdc++.
 PACKAGES = [
-    "libonnx 1.22.0 hd8ccbc4_2",
-    "libprotobuf 7.35.1 h622638d_3",
-    "libabseil 20260526.0 cxx17_h0dc7533_3",
-    "libhwy 1.4.0 h57c4cff_2",
-    "fmt 12.1.0 h76c4fd7_1",
-    "gtest 1.15.2 h434a139_0",
+    "libonnx ==1.22.0 hd8ccbc4_2",
+    "libprotobuf ==7.35.1 h622638d_3",
+    "libabseil ==20260526.0 cxx17_h0dc7533_3",
+    "libhwy ==1.4.0 h57c4cff_2",
+    "fmt ==12.1.0 h76c4fd7_1",
+    "gtest ==1.15.2 h434a139_0",
     "cli11 2.7.*",
     "cuda-cudart-dev 13.0.*",
     "cuda-nvrtc-dev 13.0.*",
