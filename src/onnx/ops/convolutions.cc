@@ -1,0 +1,98 @@
+#include "onnx/ops/families.h"
+#include "onnx/ops/sliding.h"
+
+namespace glowplug::importer {
+namespace {
+
+Expr with_bias(const Lowering& c, const Expr& y) {
+  if (!c.node.has_input(2)) return y;
+  c.expect_size("the size of the bias", c.input(2, 1).size(0), y.size(1));
+  return y + c.input(2).along(1, y.rank());
+}
+
+// Puts `dilation - 1` zeros between the taps.
+Expr dilate(const Expr& weights, int axis, int64_t dilation) {
+  if (dilation == 1) return weights;
+  const Dim taps = weights.size(axis);
+  const Expr spaced = weights.unsqueeze(axis + 1).pad(axis + 1, 0, dilation - 1, weights.like(0));
+  return spaced.regroup(axis, 2, {taps * dilation}).slice(axis, 0, (taps - 1) * dilation + 1);
+}
+
+// Outputs whose positions differ by whole strides use the same taps, so each such phase is an ordinary convolution.
+// [C, M / groups, kernel...] -> [M * phases, C / groups, ceil(kernel / strides)...]
+Expr weights_by_phase(Expr weights, const Extents& strides, int64_t groups) {
+  const int rank = static_cast<int>(strides.size());
+  weights = weights.regroup(0, 1, {groups, floor_div(weights.size(0), groups)});
+  std::vector<int> phase_axes;
+  std::vector<int> tap_axes{1};
+  for (int i = 0; i < rank; ++i) {
+    const int axis = 3 + 2 * i;
+    const Dim taps = ceil_div(weights.size(axis), strides[i]);
+    weights = weights.pad(axis, 0, taps * strides[i] - weights.size(axis), weights.like(0));
+    weights = weights.regroup(axis, 1, {taps, strides[i]}).reverse(axis);
+    tap_axes.push_back(axis);
+    phase_axes.push_back(axis + 1);
+  }
+  std::vector<int> order{0, 2};
+  order.insert(order.end(), phase_axes.begin(), phase_axes.end());
+  order.insert(order.end(), tap_axes.begin(), tap_axes.end());
+  weights = weights.transpose(order);
+  return weights.regroup(0, 2 + rank, {element_count(part_of(weights.shape(), 0, 2 + rank))});
+}
+
+// The whole transposed convolution, before any padding is taken off. It may end with a few zeros.
+Expr spread(const Lowering& c, const Expr& x, const Expr& weights, const Extents& strides) {
+  const int64_t groups = c.node.get<int64_t>("group");
+  require(groups > 0, "group is {}, expected 1 or more", groups);
+  const int rank = static_cast<int>(strides.size());
+  const Expr phased = weights_by_phase(weights, strides, groups);
+  ir::Convolution how{{Extents(rank, 1), Extents(rank, 1), {}}, groups};
+  Shape positions;
+  std::vector<int> order{0, 1};
+  Shape shape{x.size(0), weights.size(1) * groups};
+  for (int i = 0; i < rank; ++i) {
+    how.sliding.pads.push_back(phased.size(2 + i) - 1);
+    positions.push_back(x.size(2 + i) + how.sliding.pads[i]);
+    order.insert(order.end(), {2 + rank + i, 2 + i});
+    shape.push_back(positions[i] * strides[i]);
+  }
+  const Expr phases = c.wrap(c.builder.convolution(x.value(), phased.value(), how, positions));
+  return phases.regroup(1, 1, joined({shape[1]}, to_shape(strides))).transpose(order).reshape(shape);
+}
+
+void conv_transpose(Lowering& c) {
+  const Expr x = c.input(0);
+  const size_t rank = spatial_shape(x).size();
+  const Extents strides = per_axis(c.node, "strides", rank, 1);
+  const Extents dilations = per_axis(c.node, "dilations", rank, 1);
+  const Extents extra = per_axis(c.node, "output_padding", rank, 0);
+  const std::string_view mode = c.node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""});
+  const Extents pads = mode == "VALID" ? Extents(2 * rank, 0) : per_axis(c.node, "pads", 2 * rank, 0);
+  const Extents wanted = c.node.get("output_shape", Extents{});
+  require(wanted.empty() || wanted.size() >= rank, "output_shape has {} sizes, expected {}", wanted.size(), rank);
+
+  Expr weights = c.input(1, x.rank());
+  for (int i = 0; i < rank; ++i) weights = dilate(weights, 2 + i, dilations[i]);
+  Expr y = spread(c, x, weights, strides);
+  for (int i = 0; i < rank; ++i) {
+    const Dim full = (x.size(2 + i) - 1) * strides[i] + weights.size(2 + i) + extra[i];
+    Dim before = pads[i];
+    Dim size = full - before - pads[rank + i];
+    if (!wanted.empty() || mode.starts_with("SAME")) {
+      size = wanted.empty() ? min(x.size(2 + i) * strides[i], full) : Dim(wanted[wanted.size() - rank + i]);
+      const Dim total = max(full - size, 0);
+      before = mode == "SAME_UPPER" ? floor_div(total, 2) : ceil_div(total, 2);
+    }
+    y = y.pad(2 + i, 0 - before, before + size - y.size(2 + i), y.like(0));
+  }
+  c.set(with_bias(c, y));
+}
+
+}  // namespace
+
+void add_convolutions(Registry& registry) {
+  registry.add("Conv", [](Lowering& c) { c.set(with_bias(c, convolve(c, c.input(0), c.input(1)))); });
+  registry.add("ConvTranspose", conv_transpose);
+}
+
+}  // namespace glowplug::importer

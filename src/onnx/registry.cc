@@ -1,0 +1,26 @@
+#include "onnx/registry.h"
+
+#include "onnx/ops/families.h"
+
+namespace glowplug::importer {
+
+const Operator* Registry::find(const std::string& name) const {
+  const auto found = operators_.find(name);
+  return found == operators_.end() ? nullptr : &found->second;
+}
+
+const Registry& registry() {
+  static const Registry all = [] {
+    Registry registry;
+    for (const char* resolved_by_loader : {"Constant", "Identity"}) registry.add(resolved_by_loader, nullptr);
+    for (const auto add_family : {add_activations, add_attention, add_compaction, add_control_flow, add_convolutions,
+                                  add_elementwise, add_generators, add_indexing, add_movement, add_norms, add_pools,
+                                  add_products, add_reductions, add_resize, add_sequences, add_shapes}) {
+      add_family(registry);
+    }
+    return registry;
+  }();
+  return all;
+}
+
+}  // namespace glowplug::importer

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <utility>
+
+#include "core/tensor.h"
+
+namespace onnx {
+class SparseTensorProto;
+class TensorProto;
+}  // namespace onnx
+
+namespace glowplug::importer {
+
+class WeightStore;
+
+Tensor to_tensor(const onnx::TensorProto& proto, WeightStore& store);
+Tensor to_tensor(const onnx::SparseTensorProto& proto, WeightStore& store);
+
+std::pair<std::string, Tensor> read_tensor_file(const std::filesystem::path& path);
+void write_tensor_file(const std::filesystem::path& path, const std::string& name, const Tensor& tensor);
+
+}  // namespace glowplug::importer
