@@ -32,6 +32,27 @@ std::string describe(const Step& step) {
 
 }  // namespace
 
+std::vector<Run> runs_from_innermost(const Shape& strides, const Shape& shape) {
+  std::vector<Run> runs;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] == 1) continue;
+    if (!runs.empty() && strides[axis] == runs.back().stride * runs.back().size) {
+      runs.back().size = runs.back().size * shape[axis];
+    } else {
+      runs.push_back({shape[axis], strides[axis]});
+    }
+  }
+  return runs;
+}
+
+bool Operand::is_fixed(int batch_axes) const {
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    const bool repeats = axis < batch_axes && access.strides[axis] == 0;
+    if (!repeats && !(shape[axis].is_constant() && access.strides[axis].is_constant())) return false;
+  }
+  return access.offset.is_constant();
+}
+
 std::vector<int> Region::buffers_read() const {
   std::vector<int> buffers;
   for (const Operand& operand : operands) add_once(buffers, operand.access.buffer);

@@ -27,6 +27,13 @@ struct Access {
   bool operator==(const Access&) const = default;
 };
 
+// Neighbouring axes that step through memory as one.
+struct Run {
+  Dim size;
+  Dim stride;
+};
+std::vector<Run> runs_from_innermost(const Shape& strides, const Shape& shape);
+
 // A coordinate that comes from data: it wraps if negative, is checked against `extent`, and adds index * stride.
 struct Lookup {
   Dim stride;
@@ -57,6 +64,9 @@ struct Step {
 struct Operand {
   Access access;
   Shape shape;
+
+  // Whether it is the same elements at all sizes, apart from repeats along the leading `batch_axes`.
+  bool is_fixed(int batch_axes) const;
 };
 
 // Elementwise steps around at most one other primitive, the anchor. By anchor:

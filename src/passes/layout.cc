@@ -119,7 +119,7 @@ class Layout {
     const int rank = node.rank();
     AxisOrder order = row_major_order(rank);
     if (node.is<ir::Product>()) {
-      region.operands = {multiplicand(node, 0, rank - 1), weights(node, rank - 2)};
+      region.operands = {multiplicand(node, 0, rank - 1), weights(node, rank - 2, rank - 2)};
     } else if (node.is<ir::Attention>()) {
       for (int i = 0; i < 3; ++i) region.operands.push_back(multiplicand(node, i, rank - 1));
       if (node.operands.size() > 3) region.operands.push_back(in_place(node.operands[3]));
@@ -129,7 +129,7 @@ class Layout {
       if (node.is<ir::Window>()) {
         region.operands = {along(node, 0, kChannelAxis, false)};
       } else {
-        region.operands = {convolution_input(node), weights(node, kChannelAxis)};
+        region.operands = {convolution_input(node), weights(node, kChannelAxis, 0)};
       }
     }
     return finish_anchor(std::move(region), {}, order);
@@ -164,12 +164,13 @@ class Layout {
     return along(user, operand, axis, rules_.narrow_to_fp16 && user.operands[operand]->dtype == DType::kFloat32);
   }
 
-  ir::Operand weights(const ir::Node& user, int summed_axis) {
+  ir::Operand weights(const ir::Node& user, int summed_axis, int batch_axes) {
     const ir::Value value = user.operands[1];
     ir::Value root = value;
     while (root->is_view()) root = root->operands[0];
     if (root->is_constant) {
-      if (std::optional<ir::Access> access = stored_constant(value)) return {*access, value->shape};
+      const std::optional<ir::Access> access = stored_constant(value);
+      if (access && ir::Operand{*access, value->shape}.is_fixed(batch_axes)) return {*access, value->shape};
     }
     return rules_.weights_along_sum ? multiplicand(user, 1, summed_axis) : in_place(value);
   }

@@ -5,28 +5,6 @@
 #include <numeric>
 
 namespace glowplug::passes {
-namespace {
-
-// Neighbouring axes that step through memory as one.
-struct Run {
-  Dim size;
-  Dim stride;
-};
-
-std::vector<Run> runs_from_innermost(const Shape& strides, const Shape& shape) {
-  std::vector<Run> runs;
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    if (shape[axis] == 1) continue;
-    if (!runs.empty() && strides[axis] == runs.back().stride * runs.back().size) {
-      runs.back().size = runs.back().size * shape[axis];
-    } else {
-      runs.push_back({shape[axis], strides[axis]});
-    }
-  }
-  return runs;
-}
-
-}  // namespace
 
 AxisOrder row_major_order(int rank) {
   AxisOrder order(rank);
@@ -84,7 +62,7 @@ std::optional<AxisOrder> dense_order(const ir::Access& access, const Shape& shap
 
 std::optional<Shape> reshape_strides(const Shape& strides, const Shape& from, const Shape& to) {
   Shape result(to.size());
-  std::vector<Run> runs = runs_from_innermost(strides, from);
+  std::vector<ir::Run> runs = ir::runs_from_innermost(strides, from);
   if (runs.empty() || element_count(from) == 0) return result;
   auto run = runs.begin();
   for (size_t axis = to.size(); axis-- > 0;) {

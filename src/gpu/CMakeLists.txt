@@ -1,0 +1,14 @@
+glowplug_layer(gpu)
+target_link_libraries(glowplug_gpu PUBLIC glowplug_provider PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# Only the headers: libcuda and libnvrtc are loaded at run time.
+find_path(GLOWPLUG_CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
+target_include_directories(glowplug_gpu SYSTEM PUBLIC ${GLOWPLUG_CUDA_INCLUDE_DIR})
+
+file(GLOB skeletons CONFIGURE_DEPENDS kernels/*.cuh)
+add_custom_command(
+  OUTPUT embedded_skeletons.cc
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/kernels -DOUTPUT=embedded_skeletons.cc
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_skeletons.cmake
+  DEPENDS ${skeletons} embed_skeletons.cmake)
+target_sources(glowplug_gpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded_skeletons.cc)

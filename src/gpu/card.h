@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "gpu/device_spec.h"
+#include "gpu/driver.h"
+
+namespace glowplug::gpu {
+
+struct CardInfo {
+  std::string name;
+  DeviceSpec spec;
+  size_t memory_bytes = 0;
+};
+int card_count();
+CardInfo describe_card(int ordinal);
+
+// A driver object that is destroyed with its last copy, from any thread.
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+// One GPU's primary context, which PyTorch and others in the process share. It is never released: making it again
+// would cost the next session a third of a second.
+class Card {
+ public:
+  explicit Card(int ordinal);
+  const CardInfo& info() const { return info_; }
+
+  // Makes the context current for its lifetime. Driver calls need one; the methods below bring their own.
+  class Scope {
+   public:
+    explicit Scope(const Card& card);
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+  };
+
+  Owned<char*> allocate(size_t bytes) const;
+  // Zeroed host memory that kernels can reach at the same address.
+  Owned<char*> allocate_mapped(size_t bytes) const;
+  Owned<CUstream> make_stream() const;
+  Owned<CUevent> make_event() const;
+  Owned<CUmodule> load_module(const std::string& image) const;
+  // Returns when the copy is complete. Either side may be host or device memory.
+  void copy(void* target, const void* source, size_t bytes) const;
+
+  template <class Handle, class Destroy>
+  Owned<Handle> own(Handle handle, Destroy destroy) const {
+    return {handle, [context = context_, destroy](Handle doomed) {
+              // This fails only once the process is exiting, when the driver has freed everything itself.
+              if (driver().cuCtxPushCurrent(context) != CUDA_SUCCESS) return;
+              destroy(doomed);
+              driver().cuCtxPopCurrent(nullptr);
+            }};
+  }
+
+ private:
+  CardInfo info_;
+  CUcontext context_ = nullptr;
+};
+
+inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+void copy_async(void* target, const void* source, size_t bytes, CUstream stream);
+
+}  // namespace glowplug::gpu

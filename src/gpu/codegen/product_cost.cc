@@ -1,0 +1,60 @@
+#include <algorithm>
+#include <cmath>
+
+#include "gpu/codegen/product_tactic.h"
+
+namespace glowplug::gpu {
+namespace {
+
+// Multiply-adds that an SM sustains in a cycle.
+double math_rate(ProductMath math) {
+  switch (math) {
+    case ProductMath::kScalar: return 90;
+    case ProductMath::kSplit: return 280;
+    case ProductMath::kTensor: return 1600;
+    case ProductMath::kWgmma: return 3800;
+  }
+  return 1;
+}
+
+double parts_of(int64_t whole, int64_t part) {
+  return std::ceil(static_cast<double>(whole) / static_cast<double>(part));
+}
+
+}  // namespace
+
+double estimate_cycles(const ProductTactic& tactic, const ProductSizes& sizes, const DeviceSpec& device) {
+  constexpr double kLoadBytesPerCycle = 48;
+  constexpr double kLoadLatency = 900;
+  constexpr double kExchangeLatency = 700;
+  constexpr double kExposedLaunch = 1200;
+
+  const double area = tactic.rows * tactic.columns;
+  const double blocks = static_cast<double>(sizes.batches) * parts_of(sizes.rows, tactic.rows) *
+                        parts_of(sizes.columns, tactic.columns) * tactic.cluster;
+  const double on_busiest_sm = std::ceil(blocks / device.sm_count);
+  const int fit = tactic.blocks_on_sm(sizes, device);
+  const double together = std::clamp<double>(on_busiest_sm, 1, fit);
+  const double steps = parts_of(sizes.steps, tactic.parts());
+
+  const double busy_schedulers = std::min(1.0, together * tactic.warps() * tactic.slices / 4);
+  const double math = area * kTileRowBytes / sizes.element_bytes / (math_rate(sizes.math) * busy_schedulers);
+  const double load =
+      (tactic.rows * std::sqrt(sizes.copies_in_chunk) + tactic.columns) * kTileRowBytes / kLoadBytesPerCycle;
+  const double step = (std::max(math, load) + 0.25 * std::min(math, load)) * tactic.slices + 40;
+  const double stalled = steps > tactic.stages ? kLoadLatency / (std::max(tactic.stages - 1, 1) * together) : 0;
+  const double loop = steps * std::max(step, stalled);
+  const double epilogue = area / tactic.cluster * sizes.epilogue_work / 128 +
+                          (tactic.parts() > 1 ? tactic.exchange_bytes(sizes) / 40.0 : 0);
+
+  if (tactic.persistent) {
+    const double tile = tactic.teams > 1 ? std::max(loop, epilogue) : loop + epilogue;
+    return kExposedLaunch + kLoadLatency + on_busiest_sm * tile + (tactic.teams > 1 ? std::min(loop, epilogue) : 0);
+  }
+  const double latency = kLoadLatency + (tactic.cluster > 1 ? kExchangeLatency : 0);
+  const bool leaves_room = fit > on_busiest_sm;
+  return on_busiest_sm * (loop + epilogue) + std::ceil(on_busiest_sm / fit) * latency +
+         (leaves_room ? 0 : kExposedLaunch);
+}
+
+}  // namespace glowplug::gpu

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cuda.h>
+
+#include "gpu/shared_library.h"
+
+#define GLOWPLUG_DRIVER_FUNCTIONS(X) \
+  X(cuInit)                          \
+  X(cuDriverGetVersion)              \
+  X(cuGetErrorName)                  \
+  X(cuGetErrorString)                \
+  X(cuDeviceGetCount)                \
+  X(cuDeviceGet)                     \
+  X(cuDeviceGetName)                 \
+  X(cuDeviceGetAttribute)            \
+  X(cuDeviceTotalMem)                \
+  X(cuDevicePrimaryCtxRetain)        \
+  X(cuCtxPushCurrent)                \
+  X(cuCtxPopCurrent)                 \
+  X(cuMemAlloc)                      \
+  X(cuMemFree)                       \
+  X(cuMemHostAlloc)                  \
+  X(cuMemFreeHost)                   \
+  X(cuMemcpyAsync)                   \
+  X(cuMemcpy2DAsync)                 \
+  X(cuMemsetD8Async)                 \
+  X(cuModuleLoadData)                \
+  X(cuModuleUnload)                  \
+  X(cuModuleGetFunction)             \
+  X(cuFuncSetAttribute)              \
+  X(cuLaunchKernelEx)                \
+  X(cuStreamCreate)                  \
+  X(cuStreamDestroy)                 \
+  X(cuStreamSynchronize)             \
+  X(cuStreamBeginCapture)            \
+  X(cuStreamEndCapture)              \
+  X(cuGraphInstantiateWithFlags)     \
+  X(cuGraphLaunch)                   \
+  X(cuGraphDestroy)                  \
+  X(cuGraphExecDestroy)              \
+  X(cuEventCreate)                   \
+  X(cuEventDestroy)                  \
+  X(cuEventRecord)
+
+namespace glowplug::gpu {
+
+struct Driver {
+  GLOWPLUG_DRIVER_FUNCTIONS(GLOWPLUG_DECLARE_FUNCTION)
+  // CUDA 13's header names a second version of this, which older drivers lack.
+  CUresult (*event_elapsed_time)(float* milliseconds, CUevent start, CUevent end) = nullptr;
+  int version = 0;  // 13000 for CUDA 13.0
+};
+
+// Loads and initialises libcuda at the first call. Throws a kDevice Error if there is no driver or no card.
+const Driver& driver();
+
+// Throws a kDevice Error that says what was being done.
+void check(CUresult result, const char* doing);
+
+}  // namespace glowplug::gpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/schedule.h"
+
+namespace glowplug::gpu {
+
+// How to make a kernel's weights from a constant.
+struct WeightRecipe {
+  enum class Form : uint8_t {
+    kAsStored,
+    kMatrix,  // [depth][column]
+    kTiles,   // what packed_tile() in kernels/product_tile.cuh reads
+  };
+  // Positions from `stored` up to `size` hold zeros.
+  struct Axis {
+    int64_t size;
+    int64_t stride;
+    int64_t stored = size;
+  };
+  using Axes = std::vector<Axis>;  // outermost first
+
+  Form form = Form::kAsStored;
+  ir::Value constant = nullptr;
+  DType dtype = DType::kFloat32;
+  int64_t offset = 0;
+  Axes batch;
+  Axes columns;
+  Axes depth;
+};
+
+// One way to run a region, for all sizes. Its parameters are a Reporter, then the pointers, then the sizes.
+struct Kernel {
+  std::string source;
+  std::string tactic;
+  std::vector<std::variant<int, WeightRecipe>> pointers;  // an int is a buffer of the schedule
+  std::vector<Dim> sizes;
+  Dim blocks;  // 0 when there is nothing to write
+  int threads = 0;
+  int shared_bytes = 0;
+  int cluster = 1;
+};
+
+inline constexpr const char* kKernelName = "region";
+
+}  // namespace glowplug::gpu

@@ -1,0 +1,146 @@
+// Thin wrappers around the PTX that all cards run. Where an older card lacks an instruction, its wrapper does the
+// same work another way. Shared memory is addressed by 32-bit offsets.
+#pragma once
+
+#include "types.cuh"
+
+DEVICE char* shared_memory() {
+  extern __shared__ __align__(1024) char dynamic_shared_memory[];
+  return dynamic_shared_memory;
+}
+DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+DEVICE void sync_block() { __syncthreads(); }
+// Among `threads` threads, in whole warps. Barrier 0 is the block's.
+DEVICE void sync_group(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+DEVICE u32 shuffle_bits(u32 bits, int lane) { return __shfl_sync(0xffffffff, bits, lane); }
+DEVICE u32 shuffle_bits_xor(u32 bits, int mask) { return __shfl_xor_sync(0xffffffff, bits, mask); }
+
+// Dependent launch. Before the wait a kernel may read only weights, and write nothing global.
+DEVICE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+DEVICE void let_next_kernel_launch() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+DEVICE u64 nanoseconds() {
+  u64 now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+DEVICE u32 bits_of(float x) { return __float_as_uint(x); }
+DEVICE float float_from_bits(u32 bits) { return __uint_as_float(bits); }
+DEVICE float to_float(half x) {
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(x.bits));
+  return result;
+}
+// Two floats, rounded to nearest even; `low` takes the low half of the word.
+DEVICE u32 to_half_pair(float low, float high) {
+  u32 pair;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+#else
+  asm("{.reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
+      : "=r"(pair)
+      : "f"(low), "f"(high));
+#endif
+  return pair;
+}
+
+// Good to about 2 ulp, with denormals flushed.
+DEVICE float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+DEVICE float quick_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+// Rounded on their own: the compiler never merges these into a fused multiply-add.
+DEVICE float multiply_rounded(float a, float b) { return __fmul_rn(a, b); }
+DEVICE double multiply_rounded(double a, double b) { return __dmul_rn(a, b); }
+
+// Each gives the value that was there.
+DEVICE u32 compare_and_swap(u32* address, u32 expected, u32 value) { return atomicCAS(address, expected, value); }
+DEVICE u64 compare_and_swap(u64* address, u64 expected, u64 value) { return atomicCAS(address, expected, value); }
+
+DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// Copies 4, 8 or 16 aligned bytes from global to shared memory, or writes zeros and reads nothing if not `valid`.
+template <int kBytes>
+DEVICE void copy_async(u32 target, const void* source, bool valid) {
+#if __CUDA_ARCH__ >= 800
+  const int read = valid ? kBytes : 0;
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(read) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(target), "l"(source), "r"(read), "n"(kBytes)
+                 : "memory");
+  }
+#else
+  using Words = Pack<u32, kBytes / 4>;
+  *static_cast<Words*>(__cvta_shared_to_generic(target)) = valid ? *static_cast<const Words*>(source) : Words{};
+#endif
+}
+DEVICE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+// Waits until at most `kPending` of this thread's committed groups are unfinished.
+template <int kPending>
+DEVICE void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+// ldmatrix.x4: lanes 8i to 8i+7 give the rows of matrix i.
+template <bool kTransposed = false>
+DEVICE void load_matrices(u32 (&words)[4], u32 row_address) {
+  if constexpr (kTransposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(row_address)
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(row_address)
+                 : "memory");
+  }
+}
+
+#define GLOWPLUG_MMA(shape_and_types)                                                                  \
+  asm("mma.sync.aligned." shape_and_types ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                     \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+
+// sums (16 x 8) += a (16 rows of 32 bytes) x b. With floats it reads them as tf32; those and bfloats need sm_80.
+template <class Element>
+DEVICE void multiply_fragments(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  if constexpr (kSame<Element, float>) {
+    GLOWPLUG_MMA("m16n8k8.row.col.f32.tf32.tf32");
+  } else if constexpr (kSame<Element, bfloat>) {
+    GLOWPLUG_MMA("m16n8k16.row.col.f32.bf16.bf16");
+  } else {
+#if __CUDA_ARCH__ >= 800
+    GLOWPLUG_MMA("m16n8k16.row.col.f32.f16.f16");
+#else
+    UNROLL for (int i = 0; i < 2; ++i) {
+      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+          : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+          : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(i == 0 ? b0 : b1));
+    }
+#endif
+  }
+}

@@ -1,0 +1,115 @@
+// Thin wrappers around the PTX that starts with sm_90: barriers in shared memory, bulk copies, clusters and wgmma.
+#pragma once
+
+#include "ptx.cuh"
+
+DEVICE void barrier_init(u32 barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+// Makes new barriers visible to the copy engine and, after the next cluster barrier, to other blocks.
+DEVICE void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::: "memory");
+}
+DEVICE void barrier_arrive(u32 barrier) {
+  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+DEVICE void barrier_arrive_expecting(u32 barrier, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+}
+// One of the counted arrivals, made once this thread's earlier copy_async calls have landed.
+DEVICE void barrier_arrive_after_copies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
+}
+// Waits for the end of the phase of this parity. A new barrier lets parity 1 through.
+DEVICE void barrier_wait(u32 barrier, u32 parity) {
+  asm volatile(
+      "{.reg .pred done; AGAIN: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra AGAIN;}" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
+}
+
+DEVICE void copy_bulk(u32 target, const void* source, u32 bytes, u32 barrier) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(target),
+               "l"(source), "r"(bytes), "r"(barrier)
+               : "memory");
+}
+DEVICE void prefetch_bulk(const void* source, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes) : "memory");
+}
+
+// Every thread of the cluster arrives once, and those that go on to touch another block wait first.
+DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
+DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+DEVICE u32 address_in_block(u32 address, u32 rank) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+// Both addresses come from address_in_block. The barrier counts the 16 bytes.
+DEVICE void send_to_block(u32 target, float a, float b, float c, float d, u32 barrier) {
+  asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1,%2,%3,%4}, [%5];" ::"r"(target),
+               "f"(a), "f"(b), "f"(c), "f"(d), "r"(barrier)
+               : "memory");
+}
+
+template <int kRegisters>
+DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+template <int kRegisters>
+DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+// Lets wgmma see what ordinary stores and copy_async wrote to shared memory.
+DEVICE void fence_for_wgmma_operands() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int kPending>
+DEVICE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+// Keeps the compiler from moving a use of a wgmma result above the wait.
+DEVICE void pin_register(float& x) { asm volatile("" : "+f"(x)::"memory"); }
+
+#define GLOWPLUG_BLOCK(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
+#define GLOWPLUG_GROUP(i) GLOWPLUG_BLOCK(i), GLOWPLUG_BLOCK(i + 1), GLOWPLUG_BLOCK(i + 2), GLOWPLUG_BLOCK(i + 3)
+#define GLOWPLUG_NAMES_32 "%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18"
+#define GLOWPLUG_NAMES_64 GLOWPLUG_NAMES_32 ",%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34"
+#define GLOWPLUG_NAMES_96 GLOWPLUG_NAMES_64 ",%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50"
+#define GLOWPLUG_NAMES_128 GLOWPLUG_NAMES_96 ",%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65,%66"
+#define GLOWPLUG_NAMES_160 GLOWPLUG_NAMES_128 ",%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81,%82"
+#define GLOWPLUG_NAMES_192 GLOWPLUG_NAMES_160 ",%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97,%98"
+#define GLOWPLUG_NAMES_224 \
+  GLOWPLUG_NAMES_192 ",%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113,%114"
+#define GLOWPLUG_NAMES_256 \
+  GLOWPLUG_NAMES_224 ",%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129,%130"
+#define GLOWPLUG_SUMS_32 GLOWPLUG_GROUP(0)
+#define GLOWPLUG_SUMS_64 GLOWPLUG_SUMS_32, GLOWPLUG_GROUP(4)
+#define GLOWPLUG_SUMS_96 GLOWPLUG_SUMS_64, GLOWPLUG_GROUP(8)
+#define GLOWPLUG_SUMS_128 GLOWPLUG_SUMS_96, GLOWPLUG_GROUP(12)
+#define GLOWPLUG_SUMS_160 GLOWPLUG_SUMS_128, GLOWPLUG_GROUP(16)
+#define GLOWPLUG_SUMS_192 GLOWPLUG_SUMS_160, GLOWPLUG_GROUP(20)
+#define GLOWPLUG_SUMS_224 GLOWPLUG_SUMS_192, GLOWPLUG_GROUP(24)
+#define GLOWPLUG_SUMS_256 GLOWPLUG_SUMS_224, GLOWPLUG_GROUP(28)
+#define GLOWPLUG_WGMMA_OF(n, type)                                                                             \
+  asm volatile("{.reg .pred add; setp.ne.b32 add, %2, 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type \
+               "." type " {" GLOWPLUG_NAMES_##n "}, %0, %1, add, 1, 1, 0, 0;}"                                 \
+               : "+l"(a), "+l"(b), "+r"(accumulate), GLOWPLUG_SUMS_##n)
+#define GLOWPLUG_WGMMA(n)                                                              \
+  if constexpr (kBlocks * 8 == n && kSame<Element, half>) GLOWPLUG_WGMMA_OF(n, "f16"); \
+  if constexpr (kBlocks * 8 == n && kSame<Element, bfloat>) GLOWPLUG_WGMMA_OF(n, "bf16")
+
+// sums (64 x 8 kBlocks) = a (64 x 16) x b, plus sums if `accumulate`. The operands are addresses in tiles with rows
+// of 128 bytes along K, under the 128-byte swizzle.
+template <class Element, int kBlocks>
+DEVICE void wgmma(float (&sums)[kBlocks][4], u32 a_address, u32 b_address, u32 accumulate) {
+  constexpr u64 kSwizzledTile = 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
+  u64 a = kSwizzledTile | (a_address >> 4 & 0x3fff);
+  u64 b = kSwizzledTile | (b_address >> 4 & 0x3fff);
+  GLOWPLUG_WGMMA(32);
+  GLOWPLUG_WGMMA(64);
+  GLOWPLUG_WGMMA(96);
+  GLOWPLUG_WGMMA(128);
+  GLOWPLUG_WGMMA(192);
+  GLOWPLUG_WGMMA(256);
+}

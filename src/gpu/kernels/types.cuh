@@ -1,0 +1,63 @@
+// The types that every kernel shares. Kernels include no CUDA header: those are slow to compile.
+#pragma once
+
+using i8 = signed char;
+using u8 = unsigned char;
+using i16 = short;
+using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned;
+using i64 = long long;
+using u64 = unsigned long long;
+
+// Storage only: their values are computed as floats.
+struct half {
+  u16 bits;
+};
+struct bfloat {
+  u16 bits;
+};
+
+#define DEVICE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+template <bool kCondition, class Then, class Else>
+struct Choose {
+  using Type = Then;
+};
+template <class Then, class Else>
+struct Choose<false, Then, Else> {
+  using Type = Else;
+};
+
+template <class T>
+constexpr bool kNarrowFloat = kSame<T, half> || kSame<T, bfloat>;
+template <class T>
+constexpr bool kFloat = kSame<T, float> || kSame<T, double>;
+template <class T>
+using Computed = typename Choose<kNarrowFloat<T>, float, T>::Type;
+
+template <class T>
+DEVICE constexpr T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+template <class T>
+DEVICE constexpr T ceil_div(T a, T b) {
+  return (a + b - 1) / b;
+}
+
+// N neighbouring elements, aligned for the widest access.
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+  T lanes[N];
+  DEVICE T& operator[](int lane) { return lanes[lane]; }
+  DEVICE const T& operator[](int lane) const { return lanes[lane]; }
+};
+
+constexpr int kWarpSize = 32;

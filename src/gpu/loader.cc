@@ -1,0 +1,83 @@
+#include "gpu/loader.h"
+
+#include "core/log.h"
+#include "gpu/packing.h"
+#include "gpu/parallel.h"
+#include "provider/memory_plan.h"
+
+namespace glowplug::gpu {
+namespace {
+
+// Gives the entry that is alive under `key`, or an empty new one that is also put on the list of work to do.
+template <class Map, class Key, class Source, class Value>
+std::shared_ptr<const Value> find_or_order(Map& known, const Key& key, const Source& source,
+                                           std::vector<std::pair<const Source*, Value*>>& missing) {
+  auto& entry = known[key];
+  if (auto alive = entry.lock()) return alive;
+  auto made = std::make_shared<Value>();
+  missing.emplace_back(&source, made.get());
+  entry = made;
+  return made;
+}
+
+}  // namespace
+
+std::vector<LoadedKernel> Loader::load(std::vector<Kernel> kernels) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(functions_, [](const auto& entry) { return entry.second.expired(); });
+  std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
+
+  // If anything fails, unfinished entries die with this list, before the lock is released.
+  std::vector<LoadedKernel> loaded(kernels.size());
+  std::vector<std::pair<const Kernel*, Function*>> to_build;
+  std::vector<std::pair<const WeightRecipe*, DeviceWeights*>> to_upload;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const Kernel& kernel = loaded[i].kernel = std::move(kernels[i]);
+    loaded[i].function = find_or_order(functions_, kernel.source, kernel, to_build);
+    for (const auto& pointer : kernel.pointers) {
+      const auto* recipe = std::get_if<WeightRecipe>(&pointer);
+      loaded[i].weights.push_back(recipe && card_ ? find_or_order(weights_, key_of(*recipe), *recipe, to_upload)
+                                                  : nullptr);
+    }
+  }
+  log(LogLevel::kInfo, fmt::format("compiling {} kernels for {} regions", to_build.size(), loaded.size()));
+  std::future<void> uploaded = std::async(std::launch::async, [&] { upload(to_upload); });
+  in_parallel(to_build.size(), [&](size_t i) { *to_build[i].second = build(*to_build[i].first); });
+  uploaded.get();
+  return loaded;
+}
+
+Function Loader::build(const Kernel& kernel) const {
+  log(LogLevel::kVerbose, kernel.source);
+  const std::string image = compile_kernel(kernel.source, target_);
+  if (card_ == nullptr) return {};
+  Function function{card_->load_module(image)};
+  const Card::Scope scope(*card_);
+  const auto set = [&](CUfunction_attribute attribute, int value) {
+    check(driver().cuFuncSetAttribute(function.handle, attribute, value), "configuring a kernel");
+  };
+  check(driver().cuModuleGetFunction(&function.handle, function.module.get(), kKernelName), "loading a kernel");
+  set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.shared_bytes);
+  // Kernels that divide an SM's memory differently cannot overlap on it.
+  if (card_->info().spec.has_clusters())
+    set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+  return function;
+}
+
+// One allocation holds them all, as the driver rounds each up to 2 MiB.
+void Loader::upload(std::span<const std::pair<const WeightRecipe*, DeviceWeights*>> missing) const {
+  if (missing.empty()) return;
+  std::vector<size_t> offsets = {0};
+  for (const auto& [recipe, weights] : missing) {
+    offsets.push_back(offsets.back() +
+                      (device_bytes(*recipe) + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment);
+  }
+  const Owned<char*> all = card_->allocate(offsets.back());
+  in_parallel(missing.size(), [&](size_t i) {
+    const PackedWeights packed = pack(*missing[i].first);
+    card_->copy(all.get() + offsets[i], packed.data.data(), packed.data.bytes());
+    *missing[i].second = {Owned<char*>(all, all.get() + offsets[i]), packed.overflowed};
+  });
+}
+
+}  // namespace glowplug::gpu

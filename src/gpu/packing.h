@@ -1,0 +1,17 @@
+#pragma once
+
+#include "gpu/kernel.h"
+
+namespace glowplug::gpu {
+
+struct PackedWeights {
+  Tensor data;
+  bool overflowed = false;  // a finite weight became infinite in fp16
+};
+
+// What to allocate for the recipe. It can exceed the data: a product's last tile may read past its columns.
+size_t device_bytes(const WeightRecipe& recipe);
+uint64_t key_of(const WeightRecipe& recipe);
+PackedWeights pack(const WeightRecipe& recipe);
+
+}  // namespace glowplug::gpu

@@ -1,0 +1,142 @@
+#include "gpu/provider.h"
+
+#include <algorithm>
+
+#include "gpu/codegen/kernels.h"
+#include "gpu/engine.h"
+#include "gpu/tensor_pool.h"
+#include "gpu/tuner.h"
+
+namespace glowplug::gpu {
+namespace {
+
+std::optional<Card> open_card(const Settings& settings) {
+  if (!settings.build_only) return Card(settings.device_id);
+  if (settings.arch.empty()) fail(ErrorKind::kInvalidArgument, "gpu_build_only needs gpu_arch, such as sm_86");
+  return {};
+}
+
+DeviceSpec spec_for(const Settings& settings, const std::optional<Card>& card) {
+  if (!card) return spec_of(settings.arch);
+  const DeviceSpec& own = card->info().spec;
+  if (own.arch < kOldestArch) {
+    fail(ErrorKind::kDevice, "{} is sm_{}; Glowplug needs sm_{} or later", card->info().name, own.arch, kOldestArch);
+  }
+  if (settings.arch.empty()) return own;
+  const DeviceSpec asked = spec_of(settings.arch);
+  if (asked.arch > own.arch || (asked.has_wgmma() && !own.has_wgmma())) {
+    fail(ErrorKind::kInvalidArgument, "gpu_arch is {}, which {} (sm_{}) cannot run", settings.arch, card->info().name,
+         own.arch);
+  }
+  return {asked.arch, own.sm_count, std::min(asked.shared_bytes, own.shared_bytes)};
+}
+
+CompileTarget target_for(const DeviceSpec& spec, const std::optional<Card>& card) {
+  CompileTarget target{.arch = spec.arch};
+  if (card) target = {spec.arch, spec.arch != card->info().spec.arch, driver().version};
+  nvrtc_version(target.newest_cuda);  // so that a missing NVRTC fails the session, not its first call
+  return target;
+}
+
+// Adds the guards that the region's kernel needs, and says whether its offsets need 64 bits.
+bool guard_region(const ir::Schedule& schedule, const ir::Region& region, Assumptions& assumptions) {
+  if (region.anchor != nullptr && region.anchor->is<ir::Attention>()) {
+    for (int i = 0; i < 3; ++i) assumptions.pin(region.operands[i].shape.back());
+  }
+  // Half the range leaves room for tiles and windows that stick out.
+  const auto is_large = [&](const Dim& size) { return !assumptions.less(size, int64_t{1} << 30); };
+  const auto is_large_buffer = [&](int buffer) { return is_large(schedule.buffers[buffer].size); };
+  return is_large(element_count(region.domain)) || std::ranges::any_of(region.buffers_read(), is_large_buffer) ||
+         std::ranges::any_of(region.buffers_written(), is_large_buffer);
+}
+
+class GpuProvider final : public Provider {
+ public:
+  explicit GpuProvider(const Settings& settings)
+      : settings_(settings),
+        card_(open_card(settings)),
+        spec_(spec_for(settings, card_)),
+        loader_(card(), target_for(spec_, card_)) {}
+
+  std::string device_name() const override { return card_ ? card_->info().name : settings_.arch; }
+  Memory memory() const override { return Memory::kDevice; }
+
+  std::optional<std::string> refusal(const ir::Node& node) const override {
+    std::vector<ir::Value> values = node.operands;
+    values.push_back(&node);
+    for (const ir::Value value : values) {
+      if (cuda_type(value->dtype).empty() && !node.is_constant)
+        return fmt::format("the GPU has no kernels for {}", name_of(value->dtype));
+    }
+    return {};
+  }
+
+  ir::ScheduleRules rules() const override {
+    return {.narrow_to_fp16 = settings_.fp16,
+            .channel_multiple = 4,
+            .weights_along_sum = true,
+            .kernel_cost = int64_t{8} << 20};
+  }
+
+  std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) override {
+    constexpr int kTunedCandidates = 16;
+    const bool tunes = settings_.tune && card_;
+    Program program{.schedule = std::make_shared<const ir::Schedule>(std::move(schedule)),
+                    .overlap = spec_.has_clusters() && !settings_.serial,
+                    .serial = settings_.serial};
+    std::vector<Kernel> kernels;
+    std::vector<size_t> regions;  // beside kernels
+    for (size_t i = 0; i < program.schedule->regions.size(); ++i) {
+      const ir::Region& region = program.schedule->regions[i];
+      const Job job{*program.schedule, region, spec_, assumptions,
+                    guard_region(*program.schedule, region, assumptions)};
+      std::ranges::move(write_kernels(job, tunes ? kTunedCandidates : 1), std::back_inserter(kernels));
+      regions.resize(kernels.size(), i);
+    }
+
+    std::vector<LoadedKernel> loaded = loader_.load(std::move(kernels));
+    std::vector<std::vector<LoadedKernel>> candidates(program.schedule->regions.size());
+    for (size_t i = 0; i < loaded.size(); ++i) candidates[regions[i]].push_back(std::move(loaded[i]));
+    for (const std::vector<LoadedKernel>& options : candidates) program.kernels.push_back(options.front());
+    if (tunes) tune(program, candidates, *card_, assumptions.examples());
+    return make_engine(card(), std::move(program));
+  }
+
+  Tensor allocate(DType dtype, Extents extents) override {
+    const Owned<char*> data = pool_->allocate(card_.value(), bytes_of(dtype, element_count(extents)));
+    return {dtype, std::move(extents), data.get(), data, Memory::kDevice};
+  }
+
+  void copy(const Tensor& source, const Tensor& target, const RowCopy& rows) override {
+    const char* from = static_cast<const char*>(source.data()) + rows.source_offset;
+    char* to = static_cast<char*>(target.data()) + rows.target_offset;
+    if (rows.rows == 0 || rows.row_bytes == 0) return;
+    if (rows.rows == 1) return card_.value().copy(to, from, rows.row_bytes);
+    const CUDA_MEMCPY2D copy{.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                             .srcDevice = address_of(from),
+                             .srcPitch = rows.source_pitch,
+                             .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                             .dstDevice = address_of(to),
+                             .dstPitch = rows.target_pitch,
+                             .WidthInBytes = rows.row_bytes,
+                             .Height = rows.rows};
+    const Card::Scope scope(card_.value());
+    check(driver().cuMemcpy2DAsync(&copy, CU_STREAM_PER_THREAD), "copying");
+    check(driver().cuStreamSynchronize(CU_STREAM_PER_THREAD), "copying");
+  }
+
+ private:
+  const Card* card() const { return card_ ? &*card_ : nullptr; }
+
+  Settings settings_;
+  std::optional<Card> card_;
+  DeviceSpec spec_;
+  Loader loader_;
+  std::shared_ptr<TensorPool> pool_ = std::make_shared<TensorPool>();
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> make_provider(const Settings& settings) { return std::make_unique<GpuProvider>(settings); }
+
+}  // namespace glowplug::gpu
