@@ -68,6 +68,9 @@ class Session {
   std::unique_ptr<State> state_;
 };
 
+// Sorted. Those of other domains than ONNX's own are named like "com.microsoft.Gelu".
+std::vector<std::string> supported_operators();
+
 // A serialised TensorProto, as in ONNX's test data. The name is empty if the file has none.
 std::pair<std::string, Tensor> read_tensor_proto(const std::filesystem::path& path);
 void write_tensor_proto(const std::filesystem::path& path, const std::string& name, const Tensor& tensor);

@@ -1,0 +1,2 @@
+glowplug_layer(session)
+target_link_libraries(glowplug_session PUBLIC glowplug_provider glowplug_onnx glowplug_passes glowplug_cpu glowplug_gpu)

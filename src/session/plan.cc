@@ -1,0 +1,101 @@
+#include "session/plan.h"
+
+#include <algorithm>
+
+#include "core/hash.h"
+#include "onnx/registry.h"
+
+namespace glowplug::session {
+namespace {
+
+constexpr size_t kMostVariants = 32;
+
+SizeHints hints_from(const importer::Type& type) {
+  if (!type.shape) return nullptr;
+  auto hints = std::make_shared<std::vector<SizeHint>>();
+  for (const auto& axis : *type.shape) {
+    SizeHint& hint = hints->emplace_back();
+    if (const auto* size = std::get_if<int64_t>(&axis)) hint.fixed = *size;
+    if (const auto* name = std::get_if<std::string>(&axis)) hint.identity = hash_bytes(name->data(), name->size());
+  }
+  return hints;
+}
+
+}  // namespace
+
+std::shared_ptr<const Stage::Variants> Stage::snapshot() {
+  const std::scoped_lock lock(mutex_);
+  return variants_;
+}
+
+std::shared_ptr<const Variant> Stage::find(Frame& frame, Devices& devices) {
+  const auto variants = snapshot();
+  for (const auto& variant : *variants) {
+    if (!variant->preconditions.are_met(frame, devices)) continue;
+    variant->last_used.store(clock_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+    return variant;
+  }
+  return nullptr;
+}
+
+void Stage::add(std::shared_ptr<const Variant> variant) {
+  const auto previous = snapshot();  // so that an engine is not destroyed under the lock
+  const std::scoped_lock lock(mutex_);
+  auto variants = std::make_shared<Variants>(*variants_);
+  if (variants->size() == kMostVariants) {
+    variants->erase(std::ranges::min_element(*variants, {}, [](const auto& each) { return each->last_used.load(); }));
+  }
+  variant->last_used = ++clock_;
+  variants->push_back(std::move(variant));
+  variants_ = std::move(variants);
+}
+
+void Stage::clear() {
+  const std::scoped_lock lock(mutex_);
+  variants_ = std::make_shared<Variants>();
+}
+
+Plan::Plan(const importer::Model& model, const std::vector<ValueId>& overridden)
+    : model_(model),
+      producers_(model.values.size()),
+      declared_shapes_(model.values.size()),
+      first_stages_(model.graph_count) {
+  for (const importer::Value& value : model.values) is_constant_.push_back(value.stored.has_value());
+  for (const ValueId id : overridden) is_constant_[id] = false;
+  add_graph(model.graph);
+}
+
+void Plan::add_graph(const importer::Graph& graph) {
+  for (const importer::Port& input : graph.inputs) declared_shapes_[input.id] = hints_from(input.type);
+  Progress start{.graph = &graph};
+  for (const importer::Node& node : graph.nodes) {
+    for (const importer::Graph* body : node.subgraphs()) add_graph(*body);
+    if (node.op->run || !std::ranges::all_of(node.reads(), [&](ValueId id) { return is_constant(id); })) {
+      start.remaining.push_back(&node);
+      continue;
+    }
+    for (const ValueId id : node.outputs) {
+      if (id == kAbsent) continue;
+      is_constant_[id] = true;
+      producers_[id] = &node;
+    }
+  }
+  first_stages_[graph.index] = std::make_unique<Stage>(std::move(start));
+}
+
+std::shared_ptr<Stage> Plan::stage(Progress progress) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(later_stages_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Stage>& known = later_stages_[progress];
+  std::shared_ptr<Stage> stage = known.lock();
+  if (!stage) known = stage = std::make_shared<Stage>(std::move(progress));
+  return stage;
+}
+
+ValueId Plan::place_for(const importer::Node& node, std::string_view label) {
+  const std::scoped_lock lock(mutex_);
+  const auto next = static_cast<ValueId>(model_.values.size() + places_.size());
+  return places_.try_emplace({&node, std::string(label)}, next).first->second;
+}
+
+}  // namespace glowplug::session

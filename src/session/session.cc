@@ -1,0 +1,198 @@
+#include "session/session.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/log.h"
+#include "onnx/loader.h"
+#include "onnx/registry.h"
+#include "onnx/tensor_proto.h"
+#include "session/execution.h"
+#include "session/port_checks.h"
+
+namespace glowplug {
+namespace {
+
+using importer::Port;
+using importer::ValueId;
+using session::Frame;
+using session::Plan;
+
+PortInfo describe(const Port& port) { return {port.name, port.type.text, port.type.dtype, port.type.shape}; }
+
+// Lends each call a frame that an earlier one has left behind.
+class FramePool {
+ public:
+  struct Return {
+    FramePool* pool;
+    void operator()(Frame* frame) const {
+      frame->clear();
+      const std::scoped_lock lock(pool->mutex_);
+      pool->idle_.emplace_back(frame);
+    }
+  };
+  using Loan = std::unique_ptr<Frame, Return>;
+
+  Loan borrow() {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) idle_.push_back(std::make_unique<Frame>());
+    Loan loan(idle_.back().release(), Return{this});
+    idle_.pop_back();
+    return loan;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Frame>> idle_;
+};
+
+void warn_of_unknown_exclusions(const Options& options) {
+  for (const std::string& name : options.op_types_to_exclude) {
+    const auto is_it = [&](const auto& entry) { return entry.first == name || entry.first.ends_with("." + name); };
+    if (std::ranges::none_of(importer::registry().operators(), is_it)) {
+      log(LogLevel::kWarning, fmt::format("op_types_to_exclude names '{}', which is not an operator", name));
+    }
+  }
+}
+
+}  // namespace
+
+// Members are destroyed in the order that they need: engines, then providers, then the weights.
+struct Session::State {
+  State(importer::Model loaded, const Options& options) : model(std::move(loaded)), devices(options) {
+    warn_of_unknown_exclusions(options);
+    for (const Port& input : model.graph.inputs) {
+      if (!has_default(input)) inputs.push_back(describe(input));
+      inputs_by_name.push_back(&input);
+    }
+    std::ranges::sort(inputs_by_name, {}, &Port::name);
+    std::ranges::transform(model.graph.outputs, std::back_inserter(outputs), describe);
+  }
+
+  bool has_default(const Port& input) const { return model.values[input.id].stored.has_value(); }
+
+  // Leaves the outputs in the frame.
+  FramePool::Loan execute(const Feeds& feeds, session::Trace* trace) {
+    FramePool::Loan frame = frames.borrow();
+    const std::vector<ValueId> overridden = feed(feeds, *frame);
+    const std::shared_ptr<Plan> special = overridden.empty() ? nullptr : plan_overriding(overridden);
+    session::Execution(special ? *special : plan, devices, *frame, trace).run(model.graph);
+    return frame;
+  }
+
+  // Gives the initializers that the feeds override. Both lists are sorted by name, so one pass pairs them.
+  std::vector<ValueId> feed(const Feeds& feeds, Frame& frame) const {
+    std::vector<ValueId> overridden;
+    const Port* missing = nullptr;
+    auto next = feeds.begin();
+    for (const Port* input : inputs_by_name) {
+      if (next == feeds.end() || next->first != input->name) {
+        if (missing == nullptr && !has_default(*input) && !input->type.is_optional) missing = input;
+        continue;
+      }
+      session::check_feed(*input, next->second);
+      frame[input->id].live = {next->second, plan.declared_shape(input->id)};
+      if (has_default(*input)) overridden.push_back(input->id);
+      ++next;
+    }
+    if (next != feeds.end()) session::find_port(model.graph.inputs, next->first, "input");
+    if (missing != nullptr) {
+      fail(ErrorKind::kInvalidArgument, "input '{}' is missing, expected {}", missing->name, missing->type.text);
+    }
+    return overridden;
+  }
+
+  std::shared_ptr<Plan> plan_overriding(const std::vector<ValueId>& overridden) {
+    constexpr size_t kMostPlans = 8;
+    const std::scoped_lock lock(mutex);
+    if (const auto found = overriding_plans.find(overridden); found != overriding_plans.end()) return found->second;
+    if (overriding_plans.size() == kMostPlans) overriding_plans.erase(overriding_plans.begin());
+    return overriding_plans[overridden] = std::make_shared<Plan>(model, overridden);
+  }
+
+  Datum take_output(const Port& output, Frame& frame) {
+    session::Slot& slot = frame[output.id];
+    session::check_result(output, slot.live.datum);
+    Datum result = slot.live.datum;
+    if (auto* tensor = std::get_if<Tensor>(&result)) {
+      *tensor = std::exchange(slot.is_fresh, false) ? devices.on_host(*tensor) : devices.copy_to_host(*tensor);
+    } else if (auto* sequence = std::get_if<Sequence>(&result)) {
+      for (Tensor& element : *sequence) element = devices.copy_to_host(element);
+    }
+    return result;
+  }
+
+  const importer::Model model;
+  session::Devices devices;
+  Plan plan{model, {}};
+  std::mutex mutex;
+  std::map<std::vector<ValueId>, std::shared_ptr<Plan>> overriding_plans;
+  FramePool frames;
+  std::vector<PortInfo> inputs;
+  std::vector<PortInfo> outputs;
+  std::vector<const Port*> inputs_by_name;
+};
+
+Session Session::from_file(const std::filesystem::path& path, const Options& options) {
+  return Session(std::make_unique<State>(importer::load_file(path), options));
+}
+
+Session Session::from_bytes(std::string bytes, const Options& options) {
+  return Session(std::make_unique<State>(importer::load_bytes(std::move(bytes)), options));
+}
+
+Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+const std::vector<PortInfo>& Session::inputs() const { return state_->inputs; }
+const std::vector<PortInfo>& Session::outputs() const { return state_->outputs; }
+Device Session::device() const { return state_->devices.preferred(); }
+std::string Session::device_name() const { return state_->devices.provider(device()).device_name(); }
+
+std::vector<Datum> Session::run(const Feeds& feeds, const std::vector<std::string>& output_names) const {
+  const std::vector<Port>& outputs = state_->model.graph.outputs;
+  std::vector<size_t> chosen;
+  for (const std::string& name : output_names) chosen.push_back(session::find_port(outputs, name, "output"));
+
+  const auto frame = state_->execute(feeds, nullptr);
+  std::vector<Datum> results(chosen.empty() ? outputs.size() : chosen.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = state_->take_output(outputs[chosen.empty() ? i : chosen[i]], *frame);
+  }
+  return results;
+}
+
+Explanation Session::explain(const Feeds& feeds) const {
+  session::Trace trace;
+  state_->execute(feeds, &trace);
+  // A node is lowered once for each variant of a loop's body, and a constant one for each segment that reads it.
+  std::set<std::tuple<std::string, std::string, std::string>> seen;
+  std::erase_if(trace.explanation.nodes, [&](const Explanation::Placement& placement) {
+    return !seen.emplace(placement.node.op_type, placement.node.name, placement.device).second;
+  });
+  return std::move(trace.explanation);
+}
+
+std::vector<EngineTiming> Session::profile(const Feeds& feeds) const {
+  session::Trace trace{.measures = true};
+  state_->execute(feeds, &trace);
+  return std::move(trace.timings);
+}
+
+std::vector<std::string> supported_operators() {
+  std::vector<std::string> names;
+  for (const auto& [name, op] : importer::registry().operators()) names.push_back(name);
+  return names;
+}
+
+std::pair<std::string, Tensor> read_tensor_proto(const std::filesystem::path& path) {
+  return importer::read_tensor_file(path);
+}
+
+void write_tensor_proto(const std::filesystem::path& path, const std::string& name, const Tensor& tensor) {
+  importer::write_tensor_file(path, name, tensor);
+}
+
+}  // namespace glowplug
