@@ -10,3 +10,5 @@ foreach(layer core ir onnx passes provider cpu gpu session)
     add_test(NAME ${layer} COMMAND ${layer}_test)
   endif()
 endforeach()
+
+add_subdirectory(emulator)

@@ -1,0 +1,63 @@
+// Stands in for src/gpu/kernels/ptx.cuh.
+#pragma once
+
+#include "types.cuh"
+
+DEVICE char* shared_memory() { return machine->shared; }
+DEVICE u32 shared_address(const void* pointer) { return machine->shared_address(pointer); }
+
+DEVICE void sync_block() { machine->bar_sync(0, 0); }
+DEVICE void sync_group(int barrier, int threads) { machine->bar_sync(barrier, threads); }
+DEVICE u32 shuffle_bits(u32 bits, int lane) { return machine->shuffle(bits, lane); }
+DEVICE u32 shuffle_bits_xor(u32 bits, int mask) { return machine->shuffle(bits, threadIdx.x ^ mask); }
+
+DEVICE void wait_for_previous_kernel() { machine->wait_for_previous_kernel(); }
+DEVICE void let_next_kernel_launch() {}
+
+DEVICE u64 nanoseconds() { return machine->globaltimer(); }
+
+DEVICE u32 bits_of(float x) { return __builtin_bit_cast(u32, x); }
+DEVICE float float_from_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
+DEVICE float to_float(half x) { return machine->from_half(x.bits); }
+DEVICE u32 to_half_pair(float low, float high) { return machine->to_half(low) | u32{machine->to_half(high)} << 16; }
+
+DEVICE float flush_denormal(float x) { return fabsf(x) < 0x1p-126F ? copysignf(0, x) : x; }
+DEVICE float quick_exp2(float x) { return flush_denormal(exp2f(x)); }
+DEVICE float quick_reciprocal(float x) { return flush_denormal(1 / flush_denormal(x)); }
+DEVICE float multiply_rounded(float a, float b) { return a * b; }
+DEVICE double multiply_rounded(double a, double b) { return a * b; }
+
+DEVICE u32 compare_and_swap(u32* address, u32 expected, u32 value) {
+  return __sync_val_compare_and_swap(address, expected, value);
+}
+DEVICE u64 compare_and_swap(u64* address, u64 expected, u64 value) {
+  return __sync_val_compare_and_swap(address, expected, value);
+}
+
+DEVICE void prefetch_line(const void*) {}
+
+template <int kBytes>
+DEVICE void copy_async(u32 target, const void* source, bool valid) {
+  static_assert(kBytes == 4 || kBytes == 8 || kBytes == 16);
+  machine->cp_async(target, source, kBytes, valid);
+}
+DEVICE void commit_copies() { machine->cp_async_commit(); }
+template <int kPending>
+DEVICE void wait_for_copies() {
+  machine->cp_async_wait(kPending);
+}
+
+template <bool kTransposed = false>
+DEVICE void load_matrices(u32 (&words)[4], u32 row_address) {
+  machine->ldmatrix_x4(words, row_address, kTransposed);
+}
+
+template <class Element>
+constexpr auto kOperands = kSame<Element, float>    ? glowplug::emulator::Operands::kTf32
+                           : kSame<Element, bfloat> ? glowplug::emulator::Operands::kBfloat
+                                                    : glowplug::emulator::Operands::kHalf;
+
+template <class Element>
+DEVICE void multiply_fragments(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  machine->mma_m16n8(kOperands<Element>, sums, a, b0, b1);
+}

@@ -1,0 +1,49 @@
+// Stands in for src/gpu/kernels/ptx_sm90.cuh.
+#pragma once
+
+#include "ptx.cuh"
+
+DEVICE void barrier_init(u32 barrier, int arrivals) { machine->mbarrier_init(barrier, arrivals); }
+DEVICE void publish_barriers() {}
+DEVICE void barrier_arrive(u32 barrier) { machine->mbarrier_arrive(barrier, 0); }
+DEVICE void barrier_arrive_expecting(u32 barrier, u32 bytes) { machine->mbarrier_arrive(barrier, bytes); }
+DEVICE void barrier_arrive_after_copies(u32 barrier) { machine->cp_async_arrive(barrier); }
+DEVICE void barrier_wait(u32 barrier, u32 parity) { machine->mbarrier_wait(barrier, parity); }
+
+DEVICE void copy_bulk(u32 target, const void* source, u32 bytes, u32 barrier) {
+  machine->cp_async_bulk(target, source, bytes, barrier);
+}
+DEVICE void prefetch_bulk(const void*, u32) {}
+
+DEVICE void cluster_arrive() { machine->cluster_arrive(); }
+DEVICE void cluster_wait() { machine->cluster_wait(); }
+DEVICE u32 address_in_block(u32 address, u32 rank) { return machine->mapa(address, rank); }
+DEVICE void send_to_block(u32 target, float a, float b, float c, float d, u32 barrier) {
+  const float values[] = {a, b, c, d};
+  machine->st_async(target, values, sizeof values, barrier);
+}
+
+template <int kRegisters>
+DEVICE void shrink_registers() {
+  static_assert(kRegisters >= 24 && kRegisters <= 256 && kRegisters % 8 == 0);
+  machine->sync_warp();
+}
+template <int kRegisters>
+DEVICE void grow_registers() {
+  shrink_registers<kRegisters>();
+}
+
+DEVICE void fence_for_wgmma_operands() {}
+DEVICE void wgmma_begin() { machine->sync_warp(); }
+DEVICE void wgmma_commit() { machine->wgmma_commit(); }
+template <int kPending>
+DEVICE void wgmma_wait() {
+  machine->wgmma_wait(kPending);
+}
+DEVICE void pin_register(float&) {}
+
+template <class Element, int kBlocks>
+DEVICE void wgmma(float (&sums)[kBlocks][4], u32 a_address, u32 b_address, u32 accumulate) {
+  static_assert(kBlocks <= 32 && kNarrowFloat<Element>);
+  machine->wgmma(kOperands<Element>, sums[0], kBlocks * 8, a_address, b_address, accumulate != 0);
+}

@@ -1,0 +1,119 @@
+#include "emulator/tensor_cores.h"
+
+#include <immintrin.h>
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+namespace glowplug::emulator {
+namespace {
+
+// The 32 bytes of a row of A or a column of B that one instruction takes, and their values. tf32 fills only half.
+using RowBits = std::array<uint32_t, 8>;
+struct Row {
+  __m256d quarters[4];
+};
+
+Row widen(Operands operands, const RowBits& bits) {
+  Row row{};
+  for (size_t i = 0; i < (operands == Operands::kTf32 ? 2 : 4); ++i) {
+    __m128 four;
+    if (operands == Operands::kTf32) {
+      four = _mm_castsi128_ps(
+          _mm_slli_epi32(_mm_srli_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(&bits[4 * i])), 13), 13));
+    } else {
+      const __m128i narrow = _mm_loadu_si64(&bits[2 * i]);
+      four = operands == Operands::kHalf ? _mm_cvtph_ps(narrow)
+                                         : _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), narrow));
+    }
+    row.quarters[i] = _mm256_cvtps_pd(four);
+  }
+  return row;
+}
+
+// Tensor cores add their exact products in one go, and cut the sum short where other units would round it.
+float accumulate(float sum, const Row& a, const Row& b) {
+  __m256d products{};
+  for (int i = 0; i < 4; ++i) products += a.quarters[i] * b.quarters[i];
+  const double exact = sum + ((products[0] + products[2]) + (products[1] + products[3]));
+  const auto nearest = static_cast<float>(exact);
+  const bool rounded_up = std::abs(nearest) > std::abs(exact);
+  return std::isinf(nearest) ? nearest : std::bit_cast<float>(std::bit_cast<uint32_t>(nearest) - (rounded_up ? 1 : 0));
+}
+
+template <bool kTransposed>
+void load_matrices(const Lanes& lanes) {
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    for (int i = 0; i < 8; ++i) {
+      const int matrix = i / 2;
+      const int across = lane % 4 * 2 + i % 2;
+      const char* row = lanes[matrix * 8 + (kTransposed ? across : lane / 4)].row;
+      std::memcpy(static_cast<uint16_t*>(lanes[lane].out) + i,
+                  row + sizeof(uint16_t) * (kTransposed ? lane / 4 : across), 2);
+    }
+  }
+}
+
+template <Operands kOperands>
+void multiply(const Lanes& lanes) {
+  std::array<RowBits, 16> a_bits;
+  std::array<RowBits, 8> b_bits;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    for (int i = 0; i < 4; ++i) a_bits[lane / 4 + i % 2 * 8][i / 2 * 4 + lane % 4] = lanes[lane].in[i];
+    for (int i = 0; i < 2; ++i) b_bits[lane / 4][i * 4 + lane % 4] = lanes[lane].in[4 + i];
+  }
+  std::array<Row, 16> a;
+  std::array<Row, 8> b;
+  for (size_t i = 0; i < a.size(); ++i) a[i] = widen(kOperands, a_bits[i]);
+  for (size_t i = 0; i < b.size(); ++i) b[i] = widen(kOperands, b_bits[i]);
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    auto* sums = static_cast<float*>(lanes[lane].out);
+    for (int i = 0; i < 4; ++i) sums[i] = accumulate(sums[i], a[lane / 4 + i / 2 * 8], b[lane % 4 * 2 + i % 2]);
+  }
+}
+
+// The swizzle acts on the address: bits 7 to 9 are folded into bits 4 to 6.
+Row swizzled_row(Operands operands, const char* shared, unsigned start, int row) {
+  RowBits bits;
+  for (size_t chunk = 0; chunk < 2; ++chunk) {
+    const size_t address = start + row * 128 + chunk * 16;
+    std::memcpy(&bits[chunk * 4], shared + (address ^ (address >> 3 & 0x70)), 16);
+  }
+  return widen(operands, bits);
+}
+
+}  // namespace
+
+float half_to_float(uint16_t bits) { return _cvtsh_ss(bits); }
+
+uint16_t float_to_half(float value) { return _cvtss_sh(value, _MM_FROUND_TO_NEAREST_INT); }
+
+void shuffle_lanes(const Lanes& lanes) {
+  for (const Lane& lane : lanes) {
+    const Lane& source = lanes[lane.in[1] % kWarpSize];
+    if (lane.out != nullptr) *static_cast<uint32_t*>(lane.out) = source.out != nullptr ? source.in[0] : ~0U;
+  }
+}
+
+WarpInstruction ldmatrix_x4(bool transposed) { return transposed ? load_matrices<true> : load_matrices<false>; }
+
+WarpInstruction mma_m16n8(Operands operands) {
+  if (operands == Operands::kTf32) return multiply<Operands::kTf32>;
+  return operands == Operands::kHalf ? multiply<Operands::kHalf> : multiply<Operands::kBfloat>;
+}
+
+void WarpgroupProduct::run(const char* shared, int thread) const {
+  const int lane = thread % kWarpSize;
+  const int top = thread / kWarpSize % 4 * 16 + lane / 4;
+  const std::array rows{swizzled_row(operands, shared, a, top), swizzled_row(operands, shared, a, top + 8)};
+  for (int i = 0; i < columns / 4; ++i) {
+    const Row column = swizzled_row(operands, shared, b, i / 2 * 8 + lane % 4 * 2 + i % 2);
+    for (int lower = 0; lower < 2; ++lower) {
+      float& sum = sums[i / 2 * 4 + lower * 2 + i % 2];
+      sum = emulator::accumulate(accumulate ? sum : 0, rows[lower], column);
+    }
+  }
+}
+
+}  // namespace glowplug::emulator

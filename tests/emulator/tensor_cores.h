@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "emulator/device/machine.h"
+
+// The instructions that spread matrices over a warp's registers, in the layouts of the PTX ISA.
+namespace glowplug::emulator {
+
+constexpr int kWarpSize = 32;
+
+float half_to_float(uint16_t bits);
+uint16_t float_to_half(float value);
+
+// One thread's part in an instruction of its whole warp.
+struct Lane {
+  std::array<uint32_t, 6> in{};
+  const char* row = nullptr;
+  void* out = nullptr;  // null once the thread has ended
+};
+using Lanes = std::array<Lane, kWarpSize>;
+using WarpInstruction = void (*)(const Lanes&);
+
+// in: the bits, and the lane to take them from.
+void shuffle_lanes(const Lanes& lanes);
+// row: 16 bytes. out: four words.
+WarpInstruction ldmatrix_x4(bool transposed);
+// in: four words of A and two of B. out: four sums.
+WarpInstruction mma_m16n8(Operands operands);
+
+// One thread's part in a wgmma of shape m64nNk16, whose operands are K-major under the 128-byte swizzle.
+struct WarpgroupProduct {
+  Operands operands;
+  float* sums;
+  int columns;
+  unsigned a;  // offsets into a shared memory that is aligned to 1024 bytes
+  unsigned b;
+  bool accumulate;
+
+  void run(const char* shared, int thread) const;
+};
+
+}  // namespace glowplug::emulator
