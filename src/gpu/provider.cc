@@ -62,6 +62,7 @@ class GpuProvider final : public Provider {
   Memory memory() const override { return Memory::kDevice; }
 
   std::optional<std::string> refusal(const ir::Node& node) const override {
+    if (node.stands_alone()) return fmt::format("the GPU has no {} kernel", ir::name_of(node.primitive));
     std::vector<ir::Value> values = node.operands;
     values.push_back(&node);
     for (const ir::Value value : values) {

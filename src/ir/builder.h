@@ -52,6 +52,8 @@ class Builder {
   Value convolution(Value x, Value weights, Convolution how, const Shape& spatial, std::optional<DType> result = {});
   Value window(Value x, Window how, const Shape& spatial);
   Value attention(Value q, Value k, Value v, Value bias_or_null, Attention how);
+  Value sort(Value keys, Sort how, Dim count);
+  Value suppress(Value boxes, Value scores, Value threshold, Dim count);
 
   // The primitive, type and shape of `node` (of any graph) on other operands of the same types and shapes.
   Value copy(const Node& node, std::vector<Value> operands);

@@ -43,6 +43,8 @@ struct Node {
     return (std::holds_alternative<P>(primitive) || ...);
   }
   bool is_view() const { return is<Reshape, Transpose, Slice, Broadcast>(); }
+  // Reads and writes whole row-major tensors, so nothing fuses with it.
+  bool stands_alone() const { return is<Sort, Suppress, CastText>(); }
 };
 
 inline Value without_broadcast(Value value) { return value->is<Broadcast>() ? value->operands[0] : value; }

@@ -14,6 +14,9 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
 // and float casts run at the speed of memory. Thread-safe.
 Tensor evaluate_constant(Value value);
 
+// Computes a node that stands_alone() into `result`, which is not empty. These run at a useful speed.
+void compute_alone(const Node& node, std::span<const Tensor> operands, const Tensor& result);
+
 // The one wording of a failed Gather or Scatter, for every back end.
 [[noreturn]] void fail_index_out_of_range(const Node& node, int64_t index, int64_t extent);
 

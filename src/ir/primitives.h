@@ -129,15 +129,31 @@ struct Window {
 // (q [B,H,M,D], k [B,G,N,D], v [B,G,N,E], bias [B,H,M,N] if has_bias) -> softmax(scale * q k^T + bias) v, [B,H,M,E].
 // Head h uses key head h / (H / G).
 struct Attention {
+  // Wider heads outgrow a fused kernel's registers, and their products are large enough to run well alone.
+  static constexpr int64_t kWidestHead = 256;
   double scale;
   bool has_bias;
   std::optional<Dim> causal_offset;  // query m sees only keys n <= m + offset
   bool zero_nan_weights;             // a row whose softmax is NaN, as when every score is -inf, has weights of 0
 };
 
+// keys [B, N, W] -> int64 [B, K]: the positions of the first K <= N keys in order. A key is W elements, compared as the
+// letters of a word are. Equal keys keep their order, and a NaN is larger than any number.
+struct Sort {
+  bool descending;
+};
+
+// (boxes [B, N, 4] as two low and two high coordinates, scores [B, C, N], threshold []), all fp32 -> int64 [B, C, K]:
+// the first K boxes, by falling score, whose intersection over union with no earlier one of them exceeds the threshold,
+// and then -1. A box whose score is NaN is left out.
+struct Suppress {};
+
+// Numbers to strings, or strings to numbers.
+struct CastText {};
+
 using Primitive =
     std::variant<Input, Constant, Symbolic, Iota, Map, Reshape, Transpose, Slice, Broadcast, Concat, Gather, Scatter,
-                 Reduce, Scan, Softmax, Normalize, Product, Convolution, Window, Attention>;
+                 Reduce, Scan, Softmax, Normalize, Product, Convolution, Window, Attention, Sort, Suppress, CastText>;
 
 std::string_view name_of(const Primitive& primitive);  // "product"; a Map gives its operation's name
 

@@ -82,6 +82,7 @@ struct Attributes {
     return fmt::format("scale={} has_bias={} causal_offset={} zero_nan_weights={}", scale, has_bias,
                        causal_offset ? causal_offset->to_string() : "none", zero_nan_weights);
   }
+  std::string operator()(const Sort& p) const { return fmt::format("descending={}", p.descending); }
   template <class P>
   requires std::is_empty_v<P> std::string operator()(const P& /*unused*/) const { return {}; }
 };

@@ -81,6 +81,8 @@ struct Operand {
 //   Scatter
 //       `domain` is the shape of the updates. There is no kAnchor: the one store has lookups, and combines with what
 //       an earlier region left in its buffer.
+//   One that stands_alone()
+//       `operands` are the anchor's, and row-major. The only steps are the kAnchor and its row-major store.
 // A region never reads what it writes, and no two indices of another store reach the same element.
 struct Region {
   Value anchor = nullptr;

@@ -23,6 +23,7 @@ bool has_right_arity(const Node& node) {
   if (const auto* attention = node.as<Attention>()) return count == (attention->has_bias ? 4 : 3);
   if (node.is<Input, Constant, Symbolic, Iota>()) return count == 0;
   if (node.is<Product, Convolution>()) return count == 2;
+  if (node.is<Suppress>()) return count == 3;
   if (node.is<Concat, Gather>()) return count >= 1;
   return node.is<Scatter>() ? count >= 2 : count == 1;
 }

@@ -106,6 +106,13 @@ Expr Expr::reduce(Reduction reduction, std::vector<int> axes) const {
   return with(builder_->reduce(value_, {reduction, std::move(axes)}));
 }
 
+Expr Expr::sorted_positions(int axis, const Dim& count, bool descending) const {
+  const Expr rows = move_axis(axis, -1);
+  const Shape others = part_of(rows.shape(), 0, rank() - 1);
+  const Expr keys = rows.reshape({element_count(others), size(axis), 1});
+  return with(builder_->sort(keys.value(), {descending}, count)).reshape(joined(others, {count})).move_axis(-1, axis);
+}
+
 Expr Term::beside(const Term& other) const {
   if (const auto* expr = std::get_if<Expr>(&content_)) return *expr;
   const auto& model = std::get<Expr>(other.content_);
@@ -121,6 +128,16 @@ Expr apply(ElementOp op, const Term& a, const Term& b) {
 Expr where(const Expr& condition, const Term& a, const Term& b) {
   return condition.with(
       condition.builder().map(ElementOp::kSelect, {condition.value(), a.beside(b).value(), b.beside(a).value()}));
+}
+
+Expr normalize(const Expr& x, std::vector<int> axes, double epsilon, bool centred) {
+  return x.with(x.builder().normalize(x.value(), {std::move(axes), epsilon, centred}));
+}
+
+Expr stack(const std::vector<Expr>& parts, int axis) {
+  std::vector<Expr> rows;
+  for (const Expr& part : parts) rows.push_back(part.unsqueeze(axis));
+  return concat(rows, axis);
 }
 
 Expr saturate(const Expr& x, DType dtype) {

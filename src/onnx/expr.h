@@ -60,6 +60,8 @@ class Expr {
   Expr reduce(Reduction reduction, std::vector<int> axes) const;
   Expr scan(ir::Combine combine, int axis) const { return with(builder_->scan(value_, {combine, axis})); }
   Expr softmax(int axis, bool log = false) const { return with(builder_->softmax(value_, {axis, log})); }
+  // The positions of the first `count` elements along `axis`, in order.
+  Expr sorted_positions(int axis, const Dim& count, bool descending) const;
   Expr sum(int axis) const { return reduce(Reduction::kSum, {axis}); }
 
  private:
@@ -111,7 +113,14 @@ inline Expr exp(const Expr& x) { return x.map(ElementOp::kExp); }
 inline Expr ln(const Expr& x) { return x.map(ElementOp::kLog); }
 inline Expr tanh(const Expr& x) { return x.map(ElementOp::kTanh); }
 inline Expr sigmoid(const Expr& x) { return x.map(ElementOp::kSigmoid); }
+inline Expr sin(const Expr& x) { return x.map(ElementOp::kSin); }
+inline Expr cos(const Expr& x) { return x.map(ElementOp::kCos); }
+inline Expr is_nan(const Expr& x) { return x.map(ElementOp::kIsNan); }
 
+// Without the subtraction of the mean unless `centred`.
+Expr normalize(const Expr& x, std::vector<int> axes, double epsilon, bool centred);
+// Along a new axis.
+Expr stack(const std::vector<Expr>& parts, int axis);
 // Whole floats as an integer type, clamped to its range.
 Expr saturate(const Expr& x, DType dtype);
 Expr concat(const std::vector<Expr>& parts, int axis);

@@ -70,21 +70,6 @@ void check_types(const Graph& graph, KnownTypes& known) {
   }
 }
 
-template <class Element, class Given>
-Tensor tensor_of(DType dtype, const std::vector<Given>& elements, Extents extents) {
-  Tensor tensor(dtype, std::move(extents));
-  std::ranges::transform(elements, tensor.as<Element>().begin(), [](const Given& x) { return Element(x); });
-  return tensor;
-}
-
-template <class Element, class Given>
-std::optional<Tensor> scalar_or_vector(DType dtype, const Attribute& attribute) {
-  if (const auto* one = std::get_if<Given>(&attribute)) return tensor_of<Element, Given>(dtype, {*one}, {});
-  const auto* many = std::get_if<std::vector<Given>>(&attribute);
-  if (many == nullptr) return std::nullopt;
-  return tensor_of<Element>(dtype, *many, {std::ssize(*many)});
-}
-
 }  // namespace
 
 void order_and_prune(Graph& graph) {
@@ -118,11 +103,7 @@ void check_known_types(const Model& model) {
 
 Tensor value_of_constant(const Node& node) {
   if (node.attributes.size() != 1) fail(ErrorKind::kInvalidModel, "it must have exactly one value attribute");
-  const Attribute& attribute = node.attributes.begin()->second;
-  if (auto tensor = scalar_or_vector<int64_t, int64_t>(DType::kInt64, attribute)) return *tensor;
-  if (auto tensor = scalar_or_vector<float, double>(DType::kFloat32, attribute)) return *tensor;
-  if (auto tensor = scalar_or_vector<std::string, std::string>(DType::kString, attribute)) return *tensor;
-  return node.get<Tensor>(node.attributes.begin()->first);
+  return tensor_attribute(node, node.attributes.begin()->first);
 }
 
 }  // namespace glowplug::importer

@@ -5,7 +5,7 @@
 namespace glowplug::importer {
 
 std::string_view kind_of(const Datum& datum) {
-  constexpr std::array<std::string_view, 3> kKinds{"an empty optional", "a tensor", "a sequence"};
+  constexpr std::array<std::string_view, 4> kKinds{"an empty optional", "a tensor", "a sequence", "a map"};
   return kKinds[datum.index()];
 }
 

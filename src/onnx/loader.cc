@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "onnx/expansion.h"
 #include "onnx/graph_checks.h"
 #include "onnx/schemas.h"
 #include "onnx/tensor_proto.h"
@@ -38,8 +39,12 @@ Type to_type(const onnx::TypeProto& proto) {
   } else if (proto.has_sequence_type()) {
     type = to_type(proto.sequence_type().elem_type());
     if (type.kind == Type::Kind::kSequence) fail(ErrorKind::kUnsupported, "nested sequences are not supported");
-    type.kind = Type::Kind::kSequence;
+    if (type.kind != Type::Kind::kMaps) type.kind = Type::Kind::kSequence;
     type.text = "seq(" + type.text + ")";
+  } else if (proto.has_map_type()) {
+    type = to_type(proto.map_type().value_type());
+    type.kind = Type::Kind::kMaps;
+    type.text = fmt::format("map({},{})", name_of(dtype_from_onnx(proto.map_type().key_type())), type.text);
   } else if (proto.has_tensor_type()) {
     const auto& tensor = proto.tensor_type();
     type.kind = Type::Kind::kTensor;
@@ -47,7 +52,7 @@ Type to_type(const onnx::TypeProto& proto) {
     if (tensor.has_shape()) std::ranges::transform(tensor.shape().dim(), back_inserter(type.shape.emplace()), to_axis);
     type.text = fmt::format("tensor({})", type.dtype ? name_of(*type.dtype) : "undefined");
   } else if (proto.value_case() != onnx::TypeProto::VALUE_NOT_SET) {
-    fail(ErrorKind::kUnsupported, "maps, sparse tensors and opaque types are not supported");
+    fail(ErrorKind::kUnsupported, "sparse tensors and opaque types are not supported");
   }
   return type;
 }
@@ -164,7 +169,12 @@ class Converter {
       model_.values[node.outputs[0]].stored = value_of_constant(node);
       node.outputs.clear();
     }
-    graph.nodes.push_back(std::move(node));
+    if (node.op->expand) {
+      Expansion expansion(node, model_, graph);
+      node.op->expand(expansion);
+    } else {
+      graph.nodes.push_back(std::move(node));
+    }
   }
 
   // Nothing for the kinds that no lowering reads.

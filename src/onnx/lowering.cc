@@ -77,6 +77,12 @@ Expr Lowering::keep(std::string_view label, const Expr& value) {
   return wrap(surroundings_.keep(node, label, value.value()));
 }
 
+int64_t Lowering::positive(std::string_view attribute) const {
+  const int64_t value = node.get<int64_t>(attribute);
+  require(value > 0, "{} is {}, expected 1 or more", attribute, value);
+  return value;
+}
+
 DType Lowering::dtype(std::string_view attribute, DType fallback) const {
   return node.flag(attribute) ? dtype_from_onnx(node.get<int64_t>(attribute)) : fallback;
 }

@@ -54,6 +54,7 @@ class Lowering {
   Expr keep(std::string_view label, const Expr& value);
 
   int axis(const Expr& x) const { return normalize_axis(node.get<int64_t>("axis"), x.rank()); }
+  int64_t positive(std::string_view attribute) const;
   // The element type that an attribute names, unless it is missing or 0.
   DType dtype(std::string_view attribute, DType fallback) const;
   // Normalised, and checked for repeats.
@@ -63,6 +64,8 @@ class Lowering {
   void expect_not_negative(std::string_view what, const Dim& size) const;
 
   Expr wrap(ir::Value value) const { return {builder, value}; }
+  Expr constant(Tensor tensor) const { return wrap(builder.constant(std::move(tensor))); }
+  Expr attribute(std::string_view name) const { return constant(tensor_attribute(node, name)); }
   Expr scalar(DType dtype, double value) const { return wrap(builder.scalar(dtype, value)); }
   Expr integer(const Dim& value) const { return wrap(builder.symbolic(DType::kInt64, {}, {value})); }
   Expr integers(std::vector<Dim> values) const;

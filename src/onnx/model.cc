@@ -15,6 +15,21 @@ std::vector<std::string_view> names_of(const std::bitset<32>& dtypes) {
   return names;
 }
 
+template <class Element, class Given>
+Tensor tensor_of(DType dtype, const std::vector<Given>& elements, Extents extents) {
+  Tensor tensor(dtype, std::move(extents));
+  std::ranges::transform(elements, tensor.as<Element>().begin(), [](const Given& x) { return Element(x); });
+  return tensor;
+}
+
+template <class Element, class Given>
+std::optional<Tensor> scalar_or_vector(DType dtype, const Attribute& attribute) {
+  if (const auto* one = std::get_if<Given>(&attribute)) return tensor_of<Element, Given>(dtype, {*one}, {});
+  const auto* many = std::get_if<std::vector<Given>>(&attribute);
+  if (many == nullptr) return std::nullopt;
+  return tensor_of<Element>(dtype, *many, {std::ssize(*many)});
+}
+
 }  // namespace
 
 std::vector<ValueId> Node::reads() const {
@@ -65,6 +80,15 @@ void Node::check_types(std::span<const std::optional<DType>> dtypes) const {
 int normalize_axis(int64_t axis, int rank) {
   require(axis >= -rank && axis < rank, "axis {} is out of range for rank {}", axis, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+Tensor tensor_attribute(const Node& node, std::string_view name) {
+  if (const auto found = node.attributes.find(name); found != node.attributes.end()) {
+    if (auto tensor = scalar_or_vector<int64_t, int64_t>(DType::kInt64, found->second)) return *tensor;
+    if (auto tensor = scalar_or_vector<float, double>(DType::kFloat32, found->second)) return *tensor;
+    if (auto tensor = scalar_or_vector<std::string, std::string>(DType::kString, found->second)) return *tensor;
+  }
+  return node.get<Tensor>(name);
 }
 
 DType dtype_from_onnx(int64_t number) {

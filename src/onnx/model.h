@@ -24,7 +24,7 @@ using ValueId = int;
 constexpr ValueId kAbsent = -1;  // an optional input or output that is left out
 
 struct Type {
-  enum class Kind { kUnknown, kTensor, kSequence };
+  enum class Kind { kUnknown, kTensor, kSequence, kMaps };
   using Axis = std::variant<std::monostate, int64_t, std::string>;  // unknown, fixed or named
   Kind kind = Kind::kUnknown;
   bool is_optional = false;
@@ -115,6 +115,8 @@ struct Model {
 
 // An axis in [0, rank), from one that may count from the end.
 int normalize_axis(int64_t axis, int rank);
+// An attribute that is a number, a string, a list of either or a tensor. Floats become fp32.
+Tensor tensor_attribute(const Node& node, std::string_view name);
 // From a number of TensorProto.DataType.
 DType dtype_from_onnx(int64_t number);
 

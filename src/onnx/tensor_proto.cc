@@ -1,5 +1,6 @@
 #include "onnx/tensor_proto.h"
 
+#include <onnx/onnx-data.pb.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
@@ -82,6 +83,27 @@ int64_t sparse_position(const Tensor& indices, int64_t entry, const Extents& ext
   return position;
 }
 
+Sequence to_sequence(const onnx::SequenceProto& proto, WeightStore& store) {
+  Sequence sequence;
+  for (const auto& tensor : proto.tensor_values()) sequence.push_back(to_tensor(tensor, store));
+  return sequence;
+}
+
+template <class Proto, class Convert>
+auto read_file(const std::filesystem::path& path, const Convert& convert) {
+  const FileBytes file(path);
+  try {
+    Proto proto;
+    if (!proto.ParseFromString(file.view())) {
+      fail(ErrorKind::kInvalidArgument, "truncated, or not an {}", proto.GetTypeName());
+    }
+    WeightStore store(nullptr, {}, path);
+    return convert(proto, store);
+  } catch (const Error& error) {
+    throw Error(ErrorKind::kInvalidArgument, error.what()).within(path.string());
+  }
+}
+
 }  // namespace
 
 Tensor to_tensor(const onnx::TensorProto& proto, WeightStore& store) {
@@ -123,15 +145,20 @@ Tensor to_tensor(const onnx::SparseTensorProto& proto, WeightStore& store) {
 }
 
 std::pair<std::string, Tensor> read_tensor_file(const std::filesystem::path& path) {
-  const FileBytes file(path);
-  try {
-    onnx::TensorProto proto;
-    if (!proto.ParseFromString(file.view())) fail(ErrorKind::kInvalidArgument, "truncated, or not a TensorProto");
-    WeightStore store(nullptr, {}, path);
-    return {proto.name(), to_tensor(proto, store)};
-  } catch (const Error& error) {
-    throw Error(ErrorKind::kInvalidArgument, error.what()).within(path.string());
-  }
+  return read_file<onnx::TensorProto>(
+      path, [](const auto& proto, WeightStore& store) { return std::pair(proto.name(), to_tensor(proto, store)); });
+}
+
+Sequence read_sequence_file(const std::filesystem::path& path) {
+  return read_file<onnx::SequenceProto>(path, to_sequence);
+}
+
+Datum read_optional_file(const std::filesystem::path& path) {
+  return read_file<onnx::OptionalProto>(path, [](const auto& proto, WeightStore& store) -> Datum {
+    if (proto.has_tensor_value()) return to_tensor(proto.tensor_value(), store);
+    if (proto.has_sequence_value()) return to_sequence(proto.sequence_value(), store);
+    return {};
+  });
 }
 
 void write_tensor_file(const std::filesystem::path& path, const std::string& name, const Tensor& tensor) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "core/tensor.h"
+#include "core/datum.h"
 
 namespace onnx {
 class SparseTensorProto;
@@ -19,6 +19,8 @@ Tensor to_tensor(const onnx::TensorProto& proto, WeightStore& store);
 Tensor to_tensor(const onnx::SparseTensorProto& proto, WeightStore& store);
 
 std::pair<std::string, Tensor> read_tensor_file(const std::filesystem::path& path);
+Sequence read_sequence_file(const std::filesystem::path& path);
+Datum read_optional_file(const std::filesystem::path& path);
 void write_tensor_file(const std::filesystem::path& path, const std::string& name, const Tensor& tensor);
 
 }  // namespace glowplug::importer

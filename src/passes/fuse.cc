@@ -126,7 +126,7 @@ class Fuser {
   }
 
   bool append_to(ir::Region& producer, const ir::Region& consumer) {
-    if (consumer.anchor != nullptr) return false;
+    if (consumer.anchor != nullptr || (producer.anchor != nullptr && producer.anchor->stands_alone())) return false;
     const ir::Step* link = nullptr;
     for (const int buffer : producer.buffers_written()) {
       const ir::Step* load = find_step(consumer, Kind::kLoad, buffer);

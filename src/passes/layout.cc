@@ -44,7 +44,7 @@ class Layout {
     if (node.is<ir::Concat>()) return visit_concat(node);
     if (node.is<ir::Scatter>()) return visit_scatter(node);
     if (node.is<ir::Reduce, ir::Scan, ir::Softmax, ir::Normalize>()) return visit_row_anchor(node);
-    return visit_tiled_anchor(node);
+    return node.stands_alone() ? visit_lone_anchor(node) : visit_tiled_anchor(node);
   }
 
   Expression visit_view(const ir::Node& view) {
@@ -112,6 +112,19 @@ class Layout {
     ir::Region region = operand.region;
     region.anchor = &node;
     return finish_anchor(std::move(region), {operand.result}, natural_order(operand));
+  }
+
+  Expression visit_lone_anchor(const ir::Node& node) {
+    ir::Region region{.anchor = &node, .domain = node.shape};
+    for (const ir::Value operand : node.operands) {
+      const AxisOrder order = row_major_order(operand->rank());
+      const ir::Access* access = expression(operand).location();
+      const bool is_row_major =
+          access != nullptr && access->offset == 0 && access->strides == dense_strides(operand->shape, order);
+      region.operands.push_back(
+          {is_row_major ? *access : materialize(expression(operand), order, node), operand->shape});
+    }
+    return finish_anchor(std::move(region), {}, row_major_order(node.rank()));
   }
 
   Expression visit_tiled_anchor(const ir::Node& node) {

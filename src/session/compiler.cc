@@ -67,7 +67,7 @@ class Compiler {
 
     variant_->placements = std::move(segment_.placements());
     for (const importer::Node* node : host_) {
-      variant_->placements.push_back({*node->origin, "host", "control flow, sequences and optionals are host work"});
+      variant_->placements.push_back({*node->origin, "host", "control flow, containers, text and seeds are host work"});
     }
     return std::move(variant_);
   }

@@ -51,12 +51,15 @@ void check_feed(const Port& input, const Datum& feed) {
   const Type& type = input.type;
   const auto* tensor = std::get_if<Tensor>(&feed);
   const auto* sequence = std::get_if<Sequence>(&feed);
-  if (tensor != nullptr && type.kind != Type::Kind::kSequence) {
+  const auto allows = [&](Type::Kind kind) { return type.kind == kind || type.kind == Type::Kind::kUnknown; };
+  if (tensor != nullptr && allows(Type::Kind::kTensor)) {
     check_dtype(input, *tensor);
     check_shape(input, tensor->extents());
-  } else if (sequence != nullptr && type.kind != Type::Kind::kTensor) {
+  } else if (sequence != nullptr && allows(Type::Kind::kSequence)) {
     for (const Tensor& element : *sequence) check_dtype(input, element);
-  } else if (tensor != nullptr || sequence != nullptr || !type.is_optional) {
+  } else if (const auto* map = std::get_if<Maps>(&feed); map != nullptr && allows(Type::Kind::kMaps)) {
+    check_dtype(input, map->values);
+  } else if (!std::holds_alternative<std::monostate>(feed) || !type.is_optional) {
     fail(ErrorKind::kInvalidArgument, "input '{}' is {}, expected {}", input.name, importer::kind_of(feed), type.text);
   }
 }

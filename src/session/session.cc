@@ -118,6 +118,8 @@ struct Session::State {
       *tensor = std::exchange(slot.is_fresh, false) ? devices.on_host(*tensor) : devices.copy_to_host(*tensor);
     } else if (auto* sequence = std::get_if<Sequence>(&result)) {
       for (Tensor& element : *sequence) element = devices.copy_to_host(element);
+    } else if (auto* maps = std::get_if<Maps>(&result)) {
+      *maps = {devices.copy_to_host(maps->keys), devices.copy_to_host(maps->values)};
     }
     return result;
   }
@@ -185,6 +187,12 @@ std::vector<std::string> supported_operators() {
   std::vector<std::string> names;
   for (const auto& [name, op] : importer::registry().operators()) names.push_back(name);
   return names;
+}
+
+Datum read_datum_proto(const std::filesystem::path& path, const PortInfo& port) {
+  if (port.type.starts_with("optional(")) return importer::read_optional_file(path);
+  if (port.type.starts_with("seq(")) return importer::read_sequence_file(path);
+  return importer::read_tensor_file(path).second;
 }
 
 std::pair<std::string, Tensor> read_tensor_proto(const std::filesystem::path& path) {

@@ -71,6 +71,8 @@ class Session {
 // Sorted. Those of other domains than ONNX's own are named like "com.microsoft.Gelu".
 std::vector<std::string> supported_operators();
 
+// A serialised value of a port's kind, as in ONNX's test data: a TensorProto, a SequenceProto or an OptionalProto.
+Datum read_datum_proto(const std::filesystem::path& path, const PortInfo& port);
 // A serialised TensorProto, as in ONNX's test data. The name is empty if the file has none.
 std::pair<std::string, Tensor> read_tensor_proto(const std::filesystem::path& path);
 void write_tensor_proto(const std::filesystem::path& path, const std::string& name, const Tensor& tensor);

@@ -131,8 +131,8 @@ Value Builder::rebuild(const Node& node, std::vector<Value> operands) {
   Value x = operands[0];
   const auto from = [&](int first) { return std::vector<Value>(operands.begin() + first, operands.end()); };
   const auto spatial = [&] { return Shape(node.shape.begin() + std::min(2, node.rank()), node.shape.end()); };
-  if (const auto* how = node.as<Map>())
-    return how->op == ElementOp::kCast ? cast(x, node.dtype) : map(how->op, from(0));
+  if (const auto* how = node.as<Map>(); how != nullptr && how->op != ElementOp::kCast) return map(how->op, from(0));
+  if (node.is<Map, CastText>()) return cast(x, node.dtype);
   if (node.is<Reshape>()) return reshape(x, node.shape);
   if (node.is<Broadcast>()) return broadcast(x, node.shape);
   if (const auto* how = node.as<Transpose>()) return transpose(x, how->order);
@@ -147,6 +147,8 @@ Value Builder::rebuild(const Node& node, std::vector<Value> operands) {
   if (node.is<Product>()) return product(x, operands[1], node.dtype);
   if (const auto* how = node.as<Convolution>()) return convolution(x, operands[1], *how, spatial(), node.dtype);
   if (const auto* how = node.as<Window>()) return window(x, *how, spatial());
+  if (const auto* how = node.as<Sort>()) return sort(x, *how, node.shape.back());
+  if (node.is<Suppress>()) return suppress(x, operands[1], operands[2], node.shape.back());
   const auto& how = std::get<Attention>(node.primitive);
   return attention(x, operands[1], operands[2], how.has_bias ? operands[3] : nullptr, how);
 }

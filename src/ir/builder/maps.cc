@@ -50,7 +50,7 @@ Value Builder::map(ElementOp op, std::vector<Value> operands) {
 
 Value Builder::cast(Value x, DType dtype) {
   if (x->dtype == dtype) return x;
-  for (const DType type : {x->dtype, dtype}) check_type("cast", type, applies_to(ElementOp::kCast, type));
+  if (x->dtype == DType::kString || dtype == DType::kString) return add(CastText{}, {x}, dtype, x->shape);
   return elementwise(ElementOp::kCast, {x}, dtype);
 }
 

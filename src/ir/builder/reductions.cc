@@ -1,4 +1,4 @@
-// The primitives that add up many elements for each result.
+// The primitives that look at many elements for each result.
 #include <algorithm>
 #include <limits>
 
@@ -155,6 +155,30 @@ Value Builder::attention(Value q, Value k, Value v, Value bias_or_null, Attentio
     operands.push_back(broadcast(bias_or_null, matrices(batch_of(q), q->shape[2], k->shape[2])));
   }
   return add(std::move(how), std::move(operands), q->dtype, matrices(batch_of(q), q->shape[2], v->shape[3]));
+}
+
+Value Builder::sort(Value keys, Sort how, Dim count) {
+  check_rank("sort", keys, 3, 3);
+  Shape shape{keys->shape[0], std::move(count)};
+  if (assumptions_.less(shape[1], 0) || assumptions_.less(keys->shape[1], shape[1])) {
+    fail_shapes(assumptions_, "sort between", keys->shape, shape, "expected no more positions than keys");
+  }
+  return add(how, {keys}, DType::kInt64, std::move(shape));
+}
+
+Value Builder::suppress(Value boxes, Value scores, Value threshold, Dim count) {
+  for (Value operand : {boxes, scores, threshold}) {
+    check_type("suppression", operand->dtype, operand->dtype == DType::kFloat32);
+    check_rank("suppression", operand, operand == threshold ? 0 : 3, operand == threshold ? 0 : 3);
+  }
+  if (!assumptions_.equal(boxes->shape[0], scores->shape[0]) ||
+      !assumptions_.equal(boxes->shape[1], scores->shape[2]) || !assumptions_.equal(boxes->shape[2], 4)) {
+    fail_shapes(assumptions_, "pair boxes and scores of", boxes->shape, scores->shape,
+                "expected [batch, boxes, 4] and [batch, classes, boxes]");
+  }
+  Shape shape{scores->shape[0], scores->shape[1], std::move(count)};
+  check_sizes(assumptions_, shape);
+  return add(Suppress{}, {boxes, scores, threshold}, DType::kInt64, std::move(shape));
 }
 
 }  // namespace glowplug::ir

@@ -36,4 +36,8 @@ void run(const Convolution& convolution, const Work& work);
 void run(const Window& window, const Work& work);
 void run(const Attention& attention, const Work& work);
 
+void run(const Sort& sort, const Work& work);
+void run(const Suppress& suppress, const Work& work);
+void run(const CastText& cast, const Work& work);
+
 }  // namespace glowplug::ir::interpreter

@@ -107,6 +107,13 @@ Tensor evaluate_constant(Value value) {
   return evaluate_all({value}, {}, {}).front();
 }
 
+void compute_alone(const Node& node, std::span<const Tensor> operands, const Tensor& result) {
+  const interpreter::Work work{node, operands, {}, result};
+  if (const auto* sort = node.as<Sort>()) return interpreter::run(*sort, work);
+  if (const auto* suppress = node.as<Suppress>()) return interpreter::run(*suppress, work);
+  interpreter::run(std::get<CastText>(node.primitive), work);
+}
+
 void fail_index_out_of_range(const Node& node, int64_t index, int64_t extent) {
   const std::string where = node.origins.empty() ? std::string(name_of(node.primitive)) : node.origins[0]->describe();
   if (extent == 0) fail(ErrorKind::kInvalidArgument, "{}: index {} is out of range: the axis is empty", where, index);

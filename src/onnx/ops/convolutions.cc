@@ -42,8 +42,7 @@ Expr weights_by_phase(Expr weights, const Extents& strides, int64_t groups) {
 
 // The whole transposed convolution, before any padding is taken off. It may end with a few zeros.
 Expr spread(const Lowering& c, const Expr& x, const Expr& weights, const Extents& strides) {
-  const int64_t groups = c.node.get<int64_t>("group");
-  require(groups > 0, "group is {}, expected 1 or more", groups);
+  const int64_t groups = c.positive("group");
   const int rank = static_cast<int>(strides.size());
   const Expr phased = weights_by_phase(weights, strides, groups);
   ir::Convolution how{{Extents(rank, 1), Extents(rank, 1), {}}, groups};

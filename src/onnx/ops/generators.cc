@@ -5,8 +5,7 @@ namespace glowplug::importer {
 namespace {
 
 void constant_of_shape(Lowering& c) {
-  const Expr fill =
-      c.node.has("value") ? c.wrap(c.builder.constant(c.node.get<Tensor>("value"))) : c.scalar(DType::kFloat32, 0);
+  const Expr fill = c.node.has("value") ? c.attribute("value") : c.scalar(DType::kFloat32, 0);
   c.set(fill.scalar().broadcast(c.shape(0)));
 }
 

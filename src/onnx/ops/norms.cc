@@ -6,10 +6,6 @@ namespace {
 
 double epsilon(const Lowering& c) { return c.node.get<double>("epsilon"); }
 
-Expr normalize(const Expr& x, std::vector<int> axes, double epsilon, bool centred) {
-  return x.with(x.builder().normalize(x.value(), {std::move(axes), epsilon, centred}));
-}
-
 Expr variance(const Expr& x, const Expr& mean, const std::vector<int>& axes) {
   return ((x - mean) * (x - mean)).reduce(Reduction::kMean, axes);
 }
@@ -47,8 +43,7 @@ void instance_norm(Lowering& c) {
 
 void group_norm(Lowering& c) {
   const Expr x = c.input(0);
-  const int64_t count = c.node.get<int64_t>("num_groups");
-  require(count > 0, "num_groups is {}, expected 1 or more", count);
+  const int64_t count = c.positive("num_groups");
   const Expr groups = x.regroup(1, 1, {count, floor_div(x.size(1), count)});
   Expr y = normalize(groups, axis_range(2, groups.rank()), epsilon(c), true);
   if (c.node.opset >= 21) y = y.reshape(x.shape());  // before that, the scale and bias are per group
@@ -95,8 +90,7 @@ void lp_norm(Lowering& c) {
 // A window that slides along the channels.
 void local_response_norm(Lowering& c) {
   const Expr x = c.input(0).widened();
-  const int64_t size = c.node.get<int64_t>("size");
-  require(size > 0, "size is {}, expected 1 or more", size);
+  const int64_t size = c.positive("size");
   const Shape plane{x.size(1), element_count(part_of(x.shape(), 2, x.rank()))};
   const Expr squares = (x * x).reshape(joined({x.size(0), 1}, plane));
   const ir::Window window{Reduction::kSum, {size, 1}, {{1, 1}, {1, 1}, {(size - 1) / 2, 0}}};

@@ -85,7 +85,7 @@ std::vector<Stretch> find_stretches(Lowering& c) {
                         : std::vector{1.0, 1.0, c.node.get<double>("height_scale"), c.node.get<double>("width_scale")};
   const Tensor scales(DType::kFloat32, {std::ssize(given)});
   for (int64_t i = 0; i < scales.size(); ++i) scales.set_float(i, given[i]);
-  return from_scales(c, axes, c.wrap(c.builder.constant(scales)));
+  return from_scales(c, axes, c.constant(scales));
 }
 
 // Where in the input each output lies.

@@ -91,15 +91,9 @@ void transpose(Lowering& c) {
   c.set(x.transpose(std::move(order)));
 }
 
-int64_t block_size(const Lowering& c) {
-  const int64_t block = c.node.get<int64_t>("blocksize");
-  require(block > 0, "blocksize is {}, expected 1 or more", block);
-  return block;
-}
-
 void depth_to_space(Lowering& c) {
   const Expr x = c.input(0, 4);
-  const int64_t block = block_size(c);
+  const int64_t block = c.positive("blocksize");
   const Dim channels = floor_div(x.size(1), block * block);
   const Expr blocks = c.node.choice("mode", {"DCR", "CRD"}) == "DCR"
                           ? x.regroup(1, 1, {block, block, channels}).transpose({0, 3, 4, 1, 5, 2})
@@ -109,7 +103,7 @@ void depth_to_space(Lowering& c) {
 
 void space_to_depth(Lowering& c) {
   const Expr x = c.input(0, 4);
-  const int64_t block = block_size(c);
+  const int64_t block = c.positive("blocksize");
   const Dim height = floor_div(x.size(2), block);
   const Dim width = floor_div(x.size(3), block);
   const Expr blocks = x.regroup(2, 2, {height, block, width, block}).transpose({0, 3, 5, 1, 2, 4});

@@ -13,8 +13,6 @@ namespace {
 using ir::Value;
 using enum ir::ElementOp;
 
-// Wider heads outgrow a fused kernel's registers, and their products are large enough to run well alone.
-constexpr int64_t kWidestHead = 256;
 constexpr int kLongestChain = 8;
 // A fill this low leaves a key no weight, provided that its row has a key that is not masked.
 constexpr double kHidingFill = -1e30;
@@ -191,7 +189,7 @@ Value build(Rewriter& rewriter, Value node, Match match) {
 
 bool is_head_product(Value product, const Dim& head_size) {
   return product->rank() >= 3 && product->dtype == product->operands[0]->dtype && head_size.is_constant() &&
-         head_size.constant() <= kWidestHead;
+         head_size.constant() <= ir::Attention::kWidestHead;
 }
 
 Value raise_attention(Rewriter& rewriter, TriangleFinder& triangles, Value node) {

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "onnx/model.h"
+#include "onnx/registry.h"
+
+namespace glowplug::importer {
+
+using ValueIds = std::vector<ValueId>;
+
+// One node on its way to several, for operators that need a loop, a subgraph or the host between their kernels.
+// Each step has the node's name and attributes. Its operator must outlive the model.
+class Expansion {
+ public:
+  Expansion(Node& node, Model& model, Graph& graph) : node(node), model_(model), graph_(graph) {}
+
+  Node& node;
+
+  ValueIds new_values(size_t count);
+  // The node's inputs, with kAbsent up to `count`, and then `more`.
+  ValueIds inputs(size_t count, const ValueIds& more = {}) const;
+  void add(const Operator& op, ValueIds inputs, ValueIds outputs);
+  // Runs `step_op` once for each row of the `scanned` values. It takes inputs(input_count), the states and the rows,
+  // and gives the new states and one row. The results are the last states and the stacked rows.
+  ValueIds scan(const Operator& step_op, size_t input_count, const ValueIds& states, const ValueIds& scanned);
+  // Copies a subgraph's nodes into the graph. An earlier step must give its inputs.
+  void splice(const Graph& subgraph);
+
+ private:
+  Node step(const Operator& op, ValueIds inputs, ValueIds outputs) const;
+
+  Model& model_;
+  Graph& graph_;
+};
+
+}  // namespace glowplug::importer
