@@ -26,6 +26,9 @@ std::string describe(const Step& step) {
     case Step::Kind::kApply: return std::string(name_of(step.op));
     case Step::Kind::kAnchor: return "anchor";
     case Step::Kind::kStore: return "store " + describe(step.access);
+    case Step::Kind::kStoreMoments: return "store moments " + describe(step.access);
+    case Step::Kind::kMean: return "mean " + describe(step.access);
+    case Step::Kind::kInverseDeviation: return "inverse deviation " + describe(step.access);
   }
   return {};
 }
@@ -57,7 +60,7 @@ std::vector<int> Region::buffers_read() const {
   std::vector<int> buffers;
   for (const Operand& operand : operands) add_once(buffers, operand.access.buffer);
   for (const Step& step : steps) {
-    if (step.kind == Step::Kind::kLoad) add_once(buffers, step.access.buffer);
+    if (step.reads()) add_once(buffers, step.access.buffer);
   }
   return buffers;
 }
@@ -65,7 +68,7 @@ std::vector<int> Region::buffers_read() const {
 std::vector<int> Region::buffers_written() const {
   std::vector<int> buffers;
   for (const Step& step : steps) {
-    if (step.kind == Step::Kind::kStore) add_once(buffers, step.access.buffer);
+    if (step.writes()) add_once(buffers, step.access.buffer);
   }
   return buffers;
 }
@@ -75,6 +78,8 @@ std::string Region::summary() const {
   for (const Step& step : steps) {
     if (step.kind == Step::Kind::kApply) parts.push_back(name_of(step.op));
     if (step.kind == Step::Kind::kAnchor) parts.push_back(name_of(anchor->primitive));
+    if (step.kind == Step::Kind::kInverseDeviation) parts.push_back(name_of(step.node->primitive));
+    if (step.kind == Step::Kind::kStoreMoments) parts.emplace_back("moments");
     if (!step.lookups.empty()) parts.emplace_back(step.kind == Step::Kind::kLoad ? "gather" : "scatter");
   }
   return parts.empty() ? "copy" : fmt::format("{}", fmt::join(parts, "+"));

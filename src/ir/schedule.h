@@ -40,6 +40,8 @@ struct Lookup {
   Dim extent;
 };
 
+inline constexpr int kMomentSpan = 32;
+
 // One instruction of a region, run at each index of the domain. `arguments` are positions of earlier steps.
 struct Step {
   enum class Kind : uint8_t {
@@ -49,6 +51,10 @@ struct Step {
     kApply,    // `op` on the arguments
     kAnchor,   // the result of the region's anchor
     kStore,    // writes arguments[0] to `access`; any further arguments are the indices of lookups
+    // Only after a Product, and only under ScheduleRules::fold_norms. `access` leads to the moments of a whole row.
+    kStoreMoments,      // writes the sum and the sum of squares of arguments[0], for each kMomentSpan columns
+    kMean,              // of the row, for the Normalize in `node`
+    kInverseDeviation,  // likewise
   };
   Kind kind = Kind::kLoad;
   DType dtype = DType::kFloat32;  // under reduced precision a load or store converts from or to its buffer's type
@@ -58,6 +64,9 @@ struct Step {
   std::vector<Lookup> lookups;
   Tensor literal;
   Value node = nullptr;  // what a load or store with lookups came from, for its error
+
+  bool reads() const { return kind == Kind::kLoad || kind == Kind::kMean || kind == Kind::kInverseDeviation; }
+  bool writes() const { return kind == Kind::kStore || kind == Kind::kStoreMoments; }
 };
 
 // A whole tensor that an anchor reads in its own pattern.
@@ -97,9 +106,10 @@ struct Region {
 };
 
 struct Schedule {
-  std::shared_ptr<const Graph> graph;  // owns every Value here
-  std::vector<Buffer> buffers;         // every port has one; inputs and outputs are row-major, and distinct
-  std::vector<Region> regions;         // in an order that runs; several may write parts of one buffer
+  std::shared_ptr<const Graph> graph;    // owns every Value here but the derived constants
+  std::vector<Buffer> buffers;           // every port has one; inputs and outputs are row-major, and distinct
+  std::vector<Region> regions;           // in an order that runs; several may write parts of one buffer
+  std::shared_ptr<const Graph> derived;  // owns the constants that passes made after layout
 };
 
 std::string to_string(const Schedule& schedule);

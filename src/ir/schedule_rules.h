@@ -10,6 +10,8 @@ namespace glowplug::ir {
 struct ScheduleRules {
   // Store activations and the operands of products in fp16.
   bool narrow_to_fp16 = false;
+  // Let the products on either side of a layer norm do its work. This is exact only to fp16's precision.
+  bool fold_norms = false;
   // A dense convolution's input gets zero channels up to a multiple of this.
   int channel_multiple = 1;
   // The second operand of a Product or Convolution, unless constant, gets stride 1 on the axis that is summed over.

@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include "passes/fold_norms.h"
 #include "passes/fuse.h"
 #include "passes/layout.h"
 #include "passes/narrow.h"
@@ -10,6 +11,7 @@ ir::Schedule schedule(ir::Graph graph, Assumptions& assumptions, const ir::Sched
   ir::Schedule scheduled = lay_out(std::move(graph), assumptions, rules);
   fuse(scheduled, rules);
   if (rules.narrow_to_fp16) narrow_to_fp16(scheduled);
+  if (rules.fold_norms) fold_norms(scheduled, assumptions, rules);
   return scheduled;
 }
 

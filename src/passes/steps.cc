@@ -42,7 +42,7 @@ ir::Step store_step(DType dtype, ir::Access access, int value) {
 }
 
 bool has_access(const ir::Step& step) {
-  return step.kind == Kind::kLoad || step.kind == Kind::kIndex || step.kind == Kind::kStore;
+  return step.reads() || step.writes() || step.kind == Kind::kIndex;
 }
 
 int anchor_position(const ir::Region& region) {
@@ -73,7 +73,7 @@ void add_origins(ir::Region& region, const ir::Origins& origins) {
 void drop_dead_steps(ir::Region& region) {
   std::vector<bool> live(region.steps.size());
   for (size_t i = live.size(); i-- > 0;) {
-    if (region.steps[i].kind == Kind::kStore) live[i] = true;
+    if (region.steps[i].writes()) live[i] = true;
     if (!live[i]) continue;
     for (const int argument : region.steps[i].arguments) live[argument] = true;
   }
