@@ -1,0 +1,15 @@
+find_package(hwy REQUIRED)
+
+glowplug_layer(cpu)
+target_link_libraries(glowplug_cpu PUBLIC glowplug_provider hwy::hwy PRIVATE Threads::Threads)
+
+# AVX-512, AVX2 and the baseline remain. The other targets add little that these loops use.
+target_compile_definitions(glowplug_cpu PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
+
+# Register tiles exist only once their loops are unrolled, so the inner loops are optimised in every build type.
+file(GLOB loops CONFIGURE_DEPENDS loops/*.cc)
+get_directory_property(options COMPILE_OPTIONS)
+if(NOT "${CMAKE_CXX_FLAGS};${options}" MATCHES "-fsanitize")
+  set_source_files_properties(${loops} tiles/tile_program.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
+endif()

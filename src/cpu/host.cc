@@ -1,0 +1,89 @@
+#include "cpu/host.h"
+
+#include <fmt/format.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+#include <sstream>
+#include <thread>
+
+#include "cpu/loops/tile.h"
+
+namespace glowplug::cpu {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string first_line(const fs::path& path) {
+  std::string line;
+  std::getline(std::ifstream(path), line);
+  return line;
+}
+
+// Version 2 has "max" or a quota, then the period, in one file. Version 1 has two files, and -1 for no limit.
+std::optional<int> quota_in(const fs::path& group, bool version_two) {
+  std::istringstream text(version_two
+                              ? first_line(group / "cpu.max")
+                              : first_line(group / "cpu.cfs_quota_us") + " " + first_line(group / "cpu.cfs_period_us"));
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(text >> quota >> period) || quota <= 0 || period <= 0) return std::nullopt;
+  return divide_up(quota, period);
+}
+
+// Two threads on one core share its multipliers, so they count once.
+int cores_in_affinity_mask() {
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return static_cast<int>(std::thread::hardware_concurrency());
+  std::set<std::string> cores;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &mask)) continue;
+    const std::string siblings =
+        first_line(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
+  }
+  return static_cast<int>(cores.size());
+}
+
+}  // namespace
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+std::optional<int> cgroup_quota(const fs::path& root) {
+  std::optional<int> tightest;
+  std::ifstream memberships(root / "proc/self/cgroup");
+  std::string hierarchy;
+  std::string controllers;
+  std::string path;
+  while (std::getline(memberships, hierarchy, ':') && std::getline(memberships, controllers, ':') &&
+         std::getline(memberships, path)) {
+    const bool version_two = controllers.empty();
+    if (!version_two && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    fs::path group = root / (version_two ? "sys/fs/cgroup" : "sys/fs/cgroup/cpu");
+    const auto tighten = [&] {
+      if (const auto quota = quota_in(group, version_two)) tightest = std::min(*quota, tightest.value_or(*quota));
+    };
+    tighten();
+    for (const fs::path& part : fs::path(path).relative_path()) {
+      group /= part;
+      tighten();
+    }
+  }
+  return tightest;
+}
+
+int usable_cores() {
+  const int cores = std::max(1, cores_in_affinity_mask());
+  return std::min(cores, cgroup_quota("/").value_or(cores));
+}
+
+}  // namespace glowplug::cpu

@@ -1,0 +1,200 @@
+#include <cstring>
+#include <numeric>
+
+#include "cpu/kernels/gemm.h"
+#include "cpu/loops/elements.h"
+#include "cpu/loops/rows.h"
+
+namespace glowplug::cpu {
+namespace {
+
+enum Axis : uint8_t { kBatch, kHead, kToken, kFeature };
+
+// The scores of a tile of queries stay in the first-level cache where they can.
+constexpr int64_t kScoreElements = 4096;
+constexpr int64_t kLeastTileQueries = 2 * kTileRows;
+constexpr int64_t kMostTileQueries = 8 * kTileRows;
+
+// Packs a head's keys and values once, and then takes its queries a tile at a time: scores, softmax, weighted sum.
+class AttentionTask final : public Task {
+ public:
+  AttentionTask(const ir::Schedule& schedule, const ir::Region& region, Planner& planner)
+      : how_(*region.anchor->as<ir::Attention>()),
+        type_(working_type(region.anchor->dtype)),
+        bytes_(tile_bytes_of(type_)),
+        loop_(panel_loop(type_)),
+        operands_(stage_operands(schedule, region, planner)),
+        queries_(q().extents[kToken]),
+        keys_(k().extents[kToken]),
+        key_matrices_{{}, k().space({kFeature}), keys_, k().strides[kToken]},
+        value_matrices_{{}, v().space({kToken}), v().extents[kFeature], v().strides[kFeature]},
+        key_layout_(loop_, type_, k().extents[kFeature], keys_),
+        value_layout_(loop_, type_, keys_, v().extents[kFeature]),
+        epilogue_(region, type_, {kBatch, kHead, kToken}, kFeature, planner),
+        causal_offset_(
+            how_.causal_offset ? std::clamp(how_.causal_offset->evaluate(planner.symbols()), -queries_, keys_) : keys_),
+        score_pitch_(round_up(keys_ * bytes_, kCacheLine) | kCacheLine) {
+    const int64_t heads = std::max<int64_t>(q().extents[kBatch] * q().extents[kHead], 1);
+    const int64_t threads =
+        planner.threads_for(product_work(queries_, heads * keys_, q().extents[kFeature] + v().extents[kFeature]));
+    worth_sharing_ = threads > 1;
+    const int64_t parts = heads >= 4 * threads ? 1 : threads / std::gcd(heads, threads);
+    part_queries_ = round_up(divide_up(std::max<int64_t>(queries_, 1), parts), kLeastTileQueries);
+    tile_queries_ = std::clamp(kScoreElements / std::max<int64_t>(keys_, 1) / kTileRows * kTileRows, kLeastTileQueries,
+                               kMostTileQueries);
+    packed_keys_ = planner.reserve_for_worker(key_layout_.bytes());
+    packed_values_ = planner.reserve_for_worker(value_layout_.bytes());
+    scores_ = planner.reserve_for_worker(tile_queries_ * score_pitch_);
+    bias_ = planner.reserve_for_worker(how_.has_bias ? tile_queries_ * score_pitch_ : 0);
+    room_ = planner.reserve_for_worker(tile_queries_ * loop_.width * bytes_);
+    for (int64_t row = 0; row < tile_queries_; ++row) {
+      query_offsets_.push_back(row * q().strides[kToken]);
+      score_offsets_.push_back(row * score_pitch_ / bytes_);
+    }
+  }
+
+  void run(const Context& context) const override {
+    staging_.run(context);
+    const int64_t heads = q().extents[kHead];
+    const int64_t parts = divide_up(queries_, part_queries_);
+    context.shared_if(worth_sharing_)
+        .for_each(q().extents[kBatch] * heads * parts, [&](int64_t item, const Worker& worker) {
+          const int64_t first = item % parts * part_queries_;
+          run_part(worker,
+                   {item / parts / heads, item / parts % heads, first, std::min(part_queries_, queries_ - first)});
+        });
+  }
+
+ private:
+  struct Queries {
+    int64_t batch;
+    int64_t head;
+    int64_t first;
+    int64_t count;
+  };
+
+  const Strided& q() const { return operands_[0]; }
+  const Strided& k() const { return operands_[1]; }
+  const Strided& v() const { return operands_[2]; }
+
+  std::vector<Strided> stage_operands(const ir::Schedule& schedule, const ir::Region& region, Planner& planner) {
+    std::vector<Strided> operands;
+    for (const ir::Operand& operand : region.operands) {
+      operands.push_back(staging_.stage({schedule, operand, planner.symbols()}, type_, kFeature, planner));
+    }
+    return operands;
+  }
+
+  static std::byte* start_of(const Worker& worker, const Strided& tensor, const Queries& at) {
+    return tensor.data(worker, at.batch * tensor.strides[kBatch] + at.head * tensor.strides[kHead] +
+                                   at.first * tensor.strides[kToken]);
+  }
+
+  int64_t visible_keys(int64_t query) const { return std::clamp<int64_t>(query + causal_offset_ + 1, 0, keys_); }
+
+  void run_part(const Worker& worker, const Queries& part) const {
+    const Queries key_head{part.batch, part.head / (q().extents[kHead] / k().extents[kHead]), 0, keys_};
+    key_layout_.pack(key_matrices_, start_of(worker, k(), key_head), worker.scratch + packed_keys_);
+    value_layout_.pack(value_matrices_, start_of(worker, v(), key_head), worker.scratch + packed_values_);
+    const int64_t end = part.first + part.count;
+    for (int64_t first = part.first; first < end; first += tile_queries_) {
+      const Queries tile{part.batch, part.head, first, std::min(tile_queries_, end - first)};
+      // A query that sees no key still needs one, whose weight makes its result NaN.
+      const int64_t keys = std::min(keys_, std::max<int64_t>(visible_keys(first + tile.count - 1), 1));
+      if (keys > 0) {
+        write_scores(worker, tile, keys);
+        write_weights(worker, tile, keys);
+      }
+      write_results(worker, tile, keys);
+    }
+  }
+
+  void write_scores(const Worker& worker, const Queries& tile, int64_t keys) const {
+    const Segment features{0, q().extents[kFeature]};
+    for (int64_t panel = 0; panel * loop_.width < keys; ++panel) {
+      loop_.multiply(
+          {.left = start_of(worker, q(), tile),
+           .row_offsets = std::span(query_offsets_).first(tile.count),
+           .segments = {&features, 1},
+           .right = key_layout_.panel_in(worker.scratch + packed_keys_, panel),
+           .columns = std::min(key_layout_.columns_in(panel), round_up(keys - panel * loop_.width, loop_.lanes)),
+           .out = {worker.scratch + scores_ + panel * loop_.width * bytes_, score_pitch_}});
+    }
+  }
+
+  Tile bias_of(const Worker& worker, const Queries& tile, int64_t keys) const {
+    if (!how_.has_bias) return {};
+    const Strided& bias = operands_[3];
+    const Grid stored{start_of(worker, bias, tile), bias.strides[kToken] * bytes_, bias.strides[kFeature] * bytes_};
+    if (stored.column_stride == bytes_) return {stored.data, stored.row_stride};
+    copy_grid(stored, {worker.scratch + bias_, score_pitch_, bytes_}, tile.count, keys, bytes_);
+    return {worker.scratch + bias_, score_pitch_};
+  }
+
+  void write_weights(const Worker& worker, const Queries& tile, int64_t keys) const {
+    const Tile scores{worker.scratch + scores_, score_pitch_};
+    const Tile bias = bias_of(worker, tile, keys);
+    // Rows go together if they see the same keys.
+    const int64_t rows = visible_keys(tile.first) == keys ? tile.count : 1;
+    for (int64_t row = 0; row < tile.count; row += rows) {
+      const Tile weights = scores.from(row);
+      const int64_t visible = visible_keys(tile.first + row);
+      if (visible > 0) {
+        softmax_rows(type_,
+                     {weights, bias.from(row), weights, rows, visible, how_.scale, false, how_.zero_nan_weights});
+      }
+      // All bits set is a NaN in every float type.
+      std::memset(weights.data + visible * bytes_, visible > 0 || how_.zero_nan_weights ? 0 : 0xff,
+                  (keys - visible) * bytes_);
+    }
+  }
+
+  void write_results(const Worker& worker, const Queries& tile, int64_t keys) const {
+    const Segment weights{0, keys};
+    const int64_t row = (tile.batch * q().extents[kHead] + tile.head) * queries_ + tile.first;
+    for (int64_t panel = 0; panel < value_layout_.panels(); ++panel) {
+      const Block block{row, tile.count, panel * loop_.width, value_layout_.columns_in(panel)};
+      const Tile target = epilogue_.target(worker, block, {worker.scratch + room_, value_layout_.pitch_of(panel)});
+      loop_.multiply({.left = worker.scratch + scores_,
+                      .row_offsets = std::span(score_offsets_).first(tile.count),
+                      .segments = {&weights, 1},
+                      .right = value_layout_.panel_in(worker.scratch + packed_values_, panel),
+                      .columns = block.columns,
+                      .finish = epilogue_.finish(worker, block),
+                      .out = target});
+      epilogue_.complete(worker, block, target);
+    }
+  }
+
+  const ir::Attention& how_;
+  DType type_;
+  int64_t bytes_;
+  PanelLoop loop_;
+  Staging staging_;
+  std::vector<Strided> operands_;
+  int64_t queries_;
+  int64_t keys_;
+  Matrices key_matrices_;
+  Matrices value_matrices_;
+  PanelLayout key_layout_;
+  PanelLayout value_layout_;
+  Epilogue epilogue_;
+  int64_t causal_offset_;
+  int64_t score_pitch_;  // an odd number of cache lines, so that rows fall in different sets
+  bool worth_sharing_;
+  int64_t part_queries_;
+  int64_t tile_queries_;
+  Extents query_offsets_;
+  Extents score_offsets_;
+  int64_t packed_keys_;  // these five are places in a worker's scratch
+  int64_t packed_values_;
+  int64_t scores_;
+  int64_t bias_;
+  int64_t room_;
+};
+
+}  // namespace
+
+Kernel compile_attention(const KernelSource& source) { return kernel_of<AttentionTask>("tiled attention", source); }
+
+}  // namespace glowplug::cpu

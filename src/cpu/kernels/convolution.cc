@@ -1,0 +1,90 @@
+#include "cpu/kernels/convolution.h"
+
+#include "cpu/loops/elements.h"
+
+namespace glowplug::cpu {
+namespace {
+
+Axes depth_axes(int rank) {
+  Axes axes = axis_range(kFirstSpatialAxis, rank);
+  axes.push_back(kChannelAxis);
+  return axes;
+}
+
+// With zeros wherever a window leaves the image, every pixel has the same taps.
+Margins margins_for(const Strided& image, const Extents& filters, const Extents& result, const ir::Sliding& sliding,
+                    const Extents& pads) {
+  Margins margins{Extents(image.rank(), 0), Extents(image.rank(), 0)};
+  for (int axis = kFirstSpatialAxis; axis < image.rank(); ++axis) {
+    const int spatial = axis - kFirstSpatialAxis;
+    const int64_t last = (result[axis] - 1) * sliding.strides[spatial] +
+                         (filters[axis] - 1) * sliding.dilations[spatial] - pads[spatial];
+    margins.before[axis] = std::max<int64_t>(pads[spatial], 0);
+    margins.after[axis] = std::max<int64_t>(last + 1 - image.extents[axis], 0);
+  }
+  return margins;
+}
+
+bool is_depthwise(const KernelSource& source) {
+  const Shape& filters = source.region.operands[1].shape;
+  const int64_t groups = source.region.anchor->as<ir::Convolution>()->groups;
+  return groups > 1 && filters[0] == groups && filters[kChannelAxis] == 1 &&
+         working_type(source.region.anchor->dtype) == DType::kFloat32;
+}
+
+}  // namespace
+
+Matrices filter_matrices(const Strided& filters, int64_t groups) {
+  const int64_t columns = filters.extents[0] / groups;
+  return {IndexSpace({groups}, {0}, {{columns * filters.strides[0]}}), filters.space(depth_axes(filters.rank())),
+          columns, filters.strides[0]};
+}
+
+std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir::Region& region,
+                                         const std::byte* packed, Planner& planner) {
+  const auto& [sliding, groups] = *region.anchor->as<ir::Convolution>();
+  const int rank = region.anchor->rank();
+  GemmProblem problem{.type = working_type(region.anchor->dtype),
+                      .packed = packed,
+                      .unpacked = {schedule, region.operands[1], planner.symbols()},
+                      .row_axes = pixel_axes(rank),
+                      .column_axis = kChannelAxis,
+                      .batches_are_columns = true};
+  if (packed == nullptr) problem.unpacked = problem.staging.stage(problem.unpacked, problem.type, 0, planner);
+  problem.right = filter_matrices(problem.unpacked, groups);
+
+  const Strided image(schedule, region.operands[0], planner.symbols());
+  const Extents& filters = problem.unpacked.extents;
+  const Extents result = evaluate(region.domain, planner.symbols());
+  const Extents pads = evaluate(sliding.pads, planner.symbols());
+  const Margins margins = margins_for(image, filters, result, sliding, pads);
+  problem.left = problem.staging.stage(image, problem.type, kChannelAxis, planner, margins);
+
+  Extents pixel_strides = problem.left.strides;
+  Extents tap_strides = problem.left.strides;
+  for (int axis = kFirstSpatialAxis; axis < rank; ++axis) {
+    const int spatial = axis - kFirstSpatialAxis;
+    problem.left.offset += (margins.before[axis] - pads[spatial]) * problem.left.strides[axis];
+    pixel_strides[axis] *= sliding.strides[spatial];
+    tap_strides[axis] *= sliding.dilations[spatial];
+  }
+  problem.left_batches = IndexSpace({groups}, {0}, {{filters[kChannelAxis] * tap_strides[kChannelAxis]}});
+  problem.left_rows = IndexSpace(result, problem.row_axes, {pixel_strides});
+  problem.left_depth = IndexSpace(filters, depth_axes(rank), {tap_strides});
+  return std::make_unique<GemmTask>(std::move(problem), region, planner);
+}
+
+Kernel compile_convolution(const KernelSource& source) {
+  if (is_depthwise(source)) return compile_window(source);
+  const auto filters = ConstantOperand::find(source, working_type(source.region.anchor->dtype));
+  const int64_t groups = source.region.anchor->as<ir::Convolution>()->groups;
+  const std::byte* packed =
+      filters ? packed_panels(*filters, filter_matrices(filters->view(), groups), kFilterPanels) : nullptr;
+  return {filters ? "implicit GEMM, packed weights" : "implicit GEMM",
+          [&schedule = source.schedule, &region = source.region, packed](Planner& planner) {
+            return plan_implicit_gemm(schedule, region, packed, planner);
+          },
+          filters.has_value()};
+}
+
+}  // namespace glowplug::cpu

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "cpu/kernels/packing.h"
+#include "cpu/tiles/epilogue.h"
+
+namespace glowplug::cpu {
+
+// A batch of matrix products. The left operand's depth may be scattered, which makes it a convolution too.
+struct GemmProblem {
+  DType type = DType::kFloat32;  // of both operands and the sums
+  Staging staging;
+
+  Strided left;
+  IndexSpace left_batches;
+  IndexSpace left_rows;
+  IndexSpace left_depth;
+
+  Matrices right;
+  const std::byte* packed = nullptr;  // if null, panels are packed from `unpacked` as they are needed
+  Strided unpacked;
+
+  // The axes of the region's domain. Batches are the outermost rows, or else groups of columns.
+  Axes row_axes;
+  int column_axis = 0;
+  bool batches_are_columns = false;
+};
+
+// Divides the products into blocks of rows by panels of columns, and long sums into chunks whose weights fit the cache.
+class GemmTask final : public Task {
+ public:
+  GemmTask(GemmProblem problem, const ir::Region& region, Planner& planner);
+  void run(const Context& context) const override;
+
+ private:
+  struct Chunk {
+    int64_t start = 0;
+    int64_t depth = 0;
+    std::vector<Segment> segments;
+  };
+
+  static std::vector<Chunk> split_depth(const IndexSpace& depth);
+  void multiply(const Worker& worker, int64_t batch, int64_t first_row, int64_t panel) const;
+  Tile right_panel(const Worker& worker, int64_t batch, int64_t panel, const Chunk& chunk) const;
+
+  GemmProblem problem_;
+  PanelLoop loop_;
+  PanelLayout layout_;
+  Epilogue epilogue_;
+  std::vector<Chunk> chunks_;
+  int64_t block_rows_;
+  bool worth_sharing_;
+  int64_t row_offsets_;  // these three are places in a worker's scratch
+  int64_t sums_;
+  int64_t panel_;
+};
+
+// Multiply-adds as passes over single elements, for Planner::threads_for.
+inline double product_work(int64_t rows, int64_t columns, int64_t depth) {
+  return static_cast<double>(rows + kTileRows) * static_cast<double>(columns) * static_cast<double>(depth + 1) / 4;
+}
+
+}  // namespace glowplug::cpu

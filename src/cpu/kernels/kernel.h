@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "cpu/task.h"
+#include "cpu/weight_store.h"
+#include "ir/schedule.h"
+
+namespace glowplug::cpu {
+
+// A region, compiled for all sizes. It refers to the schedule and the weight store, which outlive it.
+struct Kernel {
+  std::string tactic;
+  std::function<std::unique_ptr<Task>(Planner& planner)> plan;
+  bool packs_second_operand = false;  // and so never reads it from its buffer
+};
+
+struct KernelSource {
+  const ir::Schedule& schedule;
+  const ir::Region& region;
+  std::span<const int64_t> example_symbols;  // valid only while compiling
+  WeightStore& weights;
+};
+
+Kernel compile_map(const KernelSource& source);  // also for Scatter
+Kernel compile_reduction(const KernelSource& source);
+Kernel compile_rows(const KernelSource& source);  // Softmax, Normalize, Scan, ArgMin and ArgMax
+Kernel compile_product(const KernelSource& source);
+Kernel compile_convolution(const KernelSource& source);
+Kernel compile_window(const KernelSource& source);  // also for depthwise convolution
+Kernel compile_attention(const KernelSource& source);
+
+// For a task that is made from the schedule, the region, `extra` and the planner.
+template <class PlannedTask, class... Extra>
+Kernel kernel_of(std::string tactic, const KernelSource& source, Extra... extra) {
+  return {std::move(tactic), [&schedule = source.schedule, &region = source.region, extra...](Planner& planner) {
+            return std::make_unique<PlannedTask>(schedule, region, extra..., planner);
+          }};
+}
+
+}  // namespace glowplug::cpu

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "cpu/kernels/kernel.h"
+#include "cpu/kernels/staging.h"
+#include "cpu/loops/panel.h"
+
+// The right operands of products, rearranged so that the inner loop reads them front to back.
+namespace glowplug::cpu {
+
+// A batch of matrices within a tensor. Strides and offsets are in elements.
+struct Matrices {
+  IndexSpace batches;
+  IndexSpace depth;
+  int64_t columns = 0;
+  int64_t column_stride = 0;
+};
+
+// Copies rows [first_row, first_row + rows) of the columns from `first` on to `out`, and zeroes the rest of each row.
+void pack_panel(const Matrices& matrices, const std::byte* first, int64_t first_row, int64_t rows, int64_t columns,
+                int64_t element_bytes, Tile out);
+
+// A packed matrix is its panels, one after another. The last is only as many vectors wide as it needs to be.
+class PanelLayout {
+ public:
+  PanelLayout(const PanelLoop& loop, DType type, int64_t depth, int64_t columns)
+      : lanes_(loop.lanes),
+        width_(loop.width),
+        element_bytes_(static_cast<int64_t>(bytes_of(type))),
+        depth_(depth),
+        columns_(columns) {}
+
+  int64_t width() const { return width_; }
+  int64_t element_bytes() const { return element_bytes_; }
+  int64_t panels() const { return divide_up(columns_, width_); }
+  int64_t columns_in(int64_t panel) const { return std::min(width_, columns_ - panel * width_); }
+  int64_t pitch_of(int64_t panel) const { return round_up(columns_in(panel), lanes_) * element_bytes_; }
+  int64_t bytes() const { return depth_ * round_up(columns_, lanes_) * element_bytes_; }
+  Tile panel_in(const std::byte* packed, int64_t panel) const {
+    return {const_cast<std::byte*>(packed) + panel * width_ * depth_ * element_bytes_, pitch_of(panel)};
+  }
+
+  // One matrix, whose first element is at `matrix`.
+  void pack(const Matrices& matrices, const std::byte* matrix, std::byte* packed) const;
+
+ private:
+  int64_t lanes_;
+  int64_t width_;
+  int64_t element_bytes_;
+  int64_t depth_;
+  int64_t columns_;
+};
+
+// The second operand of a region, if it is a constant that is the same at all sizes and whose working type is `type`.
+class ConstantOperand {
+ public:
+  static std::optional<ConstantOperand> find(const KernelSource& source, DType type);
+
+  const Strided& view() const { return view_; }
+  // The store's copy in `layout`. The first time, fill(the operand's first element in the working type, target) makes
+  // it.
+  const std::byte* packed(Extents layout, int64_t bytes,
+                          const std::function<void(const std::byte*, std::byte*)>& fill) const;
+
+ private:
+  ConstantOperand(WeightStore& store, ir::Value constant, Strided view)
+      : store_(&store), constant_(constant), view_(std::move(view)) {}
+
+  WeightStore* store_;
+  ir::Value constant_;
+  Strided view_;
+};
+
+// The first number of a layout.
+enum Packing : int64_t { kProductPanels, kFilterPanels, kDepthwiseTaps, kWinogradPanels };
+
+// All the matrices, packed one after another.
+const std::byte* packed_panels(const ConstantOperand& operand, const Matrices& matrices, Packing packing);
+
+}  // namespace glowplug::cpu

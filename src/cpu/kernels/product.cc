@@ -1,0 +1,49 @@
+#include "cpu/kernels/gemm.h"
+#include "cpu/loops/elements.h"
+
+namespace glowplug::cpu {
+namespace {
+
+// Batch axes along which the right operand repeats are just more rows.
+Axes distinct_batch_axes(const Strided& right) {
+  Axes axes = axis_range(0, right.rank() - 2);
+  std::erase_if(axes, [&](int axis) { return right.strides[axis] == 0; });
+  return axes;
+}
+
+Matrices matrices_of(const Strided& right) {
+  return {right.space(distinct_batch_axes(right)), right.space({right.rank() - 2}), right.extents.back(),
+          right.strides.back()};
+}
+
+GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, const std::byte* packed,
+                     Planner& planner) {
+  const int last = region.anchor->rank() - 1;
+  GemmProblem problem{.type = working_type(region.anchor->dtype), .packed = packed, .column_axis = last};
+  problem.left = problem.staging.stage({schedule, region.operands[0], planner.symbols()}, problem.type, last, planner);
+  problem.unpacked = {schedule, region.operands[1], planner.symbols()};
+  if (packed == nullptr) problem.unpacked = problem.staging.stage(problem.unpacked, problem.type, last, planner);
+  problem.right = matrices_of(problem.unpacked);
+
+  problem.row_axes = distinct_batch_axes(problem.unpacked);
+  const Axes rows = other_axes(last, problem.row_axes);
+  problem.left_batches = problem.left.space(problem.row_axes);
+  problem.left_rows = problem.left.space(rows);
+  problem.left_depth = problem.left.space({last});
+  problem.row_axes.insert(problem.row_axes.end(), rows.begin(), rows.end());
+  return problem;
+}
+
+}  // namespace
+
+Kernel compile_product(const KernelSource& source) {
+  const auto weights = ConstantOperand::find(source, working_type(source.region.anchor->dtype));
+  const std::byte* packed = weights ? packed_panels(*weights, matrices_of(weights->view()), kProductPanels) : nullptr;
+  return {weights ? "GEMM, packed weights" : "GEMM",
+          [&schedule = source.schedule, &region = source.region, packed](Planner& planner) {
+            return std::make_unique<GemmTask>(describe(schedule, region, packed, planner), region, planner);
+          },
+          weights.has_value()};
+}
+
+}  // namespace glowplug::cpu

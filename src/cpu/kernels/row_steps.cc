@@ -1,0 +1,59 @@
+#include "cpu/kernels/row_steps.h"
+
+#include <algorithm>
+
+#include "cpu/kernels/map.h"
+
+namespace glowplug::cpu {
+namespace {
+
+Axes axes_of(const ir::Node& anchor) {
+  if (const auto* reduce = anchor.as<ir::Reduce>()) return reduce->axes;
+  if (const auto* normalize = anchor.as<ir::Normalize>()) return normalize->axes;
+  return {anchor.is<ir::Scan>() ? anchor.as<ir::Scan>()->axis : anchor.as<ir::Softmax>()->axis};
+}
+
+// The order of the access that moves along the most axes.
+Axes main_order(std::span<const ir::Step> steps, int rank, std::span<const int64_t> symbols) {
+  const std::vector<Extents> strides = access_strides(steps, symbols);
+  const auto fullest =
+      std::ranges::min_element(strides, {}, [](const Extents& one) { return std::ranges::count(one, 0); });
+  return fullest == strides.end() ? axis_range(0, rank) : in_memory_order(axis_range(0, rank), *fullest);
+}
+
+}  // namespace
+
+RowSteps::RowSteps(const ir::Region& region, std::span<const int64_t> symbols)
+    : region_(region),
+      domain_(evaluate(region.domain, symbols)),
+      anchor_(static_cast<int>(std::ranges::find(region.steps, ir::Step::Kind::kAnchor, &ir::Step::kind) -
+                               region.steps.begin())),
+      operand_(region.steps[anchor_].arguments[0]) {
+  const Axes own = axes_of(*region.anchor);
+  for (const int axis : main_order(std::span(region.steps).first(anchor_), static_cast<int>(domain_.size()), symbols)) {
+    const bool is_kept = std::ranges::count(own, axis) == 0;
+    (is_kept ? kept_ : along_).push_back(axis);
+    is_kept ? inner_kept_.push_back(axis) : inner_kept_.clear();
+  }
+}
+
+int64_t RowSteps::inner_kept_size() const { return IndexSpace(domain_, inner_kept_, {}).size(); }
+
+ProgramSource RowSteps::before(DType type, Axes row_axes, Axes column_axes) const {
+  return {.steps = std::span(region_.steps).first(anchor_),
+          .wanted = {operand_, type},
+          .domain = domain_,
+          .row_axes = std::move(row_axes),
+          .column_axes = std::move(column_axes)};
+}
+
+ProgramSource RowSteps::after(DType type, Axes row_axes, Axes column_axes) const {
+  return {.steps = region_.steps,
+          .first_store = anchor_,
+          .given = {anchor_, type},
+          .domain = domain_,
+          .row_axes = std::move(row_axes),
+          .column_axes = std::move(column_axes)};
+}
+
+}  // namespace glowplug::cpu

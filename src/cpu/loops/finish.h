@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+#include <limits>
+
+#include "cpu/loops/tile.h"
+
+namespace glowplug::cpu {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr int64_t kFloatBytes = sizeof(float);
+
+// What happens to sums before they leave the registers: the addends in order, then the bounds (fp32 only).
+struct Finish {
+  std::array<Tile, 3> addends;
+  int addend_count = 0;
+  float low = -kInfinity;
+  float high = kInfinity;
+
+  void add(Tile addend) { addends[addend_count++] = addend; }
+};
+
+}  // namespace glowplug::cpu

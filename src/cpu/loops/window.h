@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+
+#include "core/dtype.h"
+#include "cpu/loops/finish.h"
+
+// The inner loop of pooling and of depthwise convolution, over adjacent channels.
+namespace glowplug::cpu {
+
+enum class WindowKind : uint8_t { kWeightedSum, kSum, kMean, kMax };
+
+// Offsets, in elements.
+struct Tap {
+  int64_t input = 0;
+  int64_t weight = 0;
+};
+
+// Output pixels in a line whose windows have the same taps inside the input. Those form lines too.
+struct WindowRun {
+  WindowKind kind = WindowKind::kSum;
+  const std::byte* input = nullptr;
+  const float* weights = nullptr;  // kWeightedSum is for fp32 only
+  Tap first;                       // added to every tap
+  std::span<const Tap> lines;      // the first tap of each
+  int64_t line_length = 0;
+  Tap tap_step;
+  int64_t pixels = 0;
+  int64_t pixel_step = 0;
+  int64_t channels = 0;
+  Finish finish;
+  Tile out;  // a row for each pixel
+};
+
+using WindowLoop = void (*)(const WindowRun& run);
+
+// For a working type.
+WindowLoop window_loop(DType type);
+
+}  // namespace glowplug::cpu

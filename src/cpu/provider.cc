@@ -1,0 +1,56 @@
+#include "cpu/provider.h"
+
+#include <cstring>
+
+#include "core/error.h"
+#include "cpu/engine.h"
+#include "cpu/host.h"
+#include "cpu/loops/elements.h"
+
+namespace glowplug::cpu {
+namespace {
+
+class CpuProvider final : public Provider {
+ public:
+  explicit CpuProvider(int threads) : resources_{ThreadPool(threads)} {}
+
+  std::string device_name() const override { return processor_name(); }
+  Memory memory() const override { return Memory::kHost; }
+  std::optional<std::string> refusal(const ir::Node& /*node*/) const override { return std::nullopt; }
+  ir::ScheduleRules rules() const override { return {}; }
+
+  std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) override {
+    return make_engine(std::move(schedule), assumptions.examples(), resources_);
+  }
+
+  Tensor allocate(DType dtype, Extents extents) override { return {dtype, std::move(extents)}; }
+
+  void copy(const Tensor& source, const Tensor& target, const RowCopy& rows) override {
+    if (rows.row_bytes == 0) return;
+    for (size_t row = 0; row < rows.rows; ++row) {
+      const std::byte* from =
+          static_cast<const std::byte*>(source.data()) + rows.source_offset + row * rows.source_pitch;
+      std::byte* to = static_cast<std::byte*>(target.data()) + rows.target_offset + row * rows.target_pitch;
+      if (source.dtype() == DType::kString) {
+        std::copy_n(reinterpret_cast<const std::string*>(from), rows.row_bytes / sizeof(std::string),
+                    reinterpret_cast<std::string*>(to));
+      } else {
+        std::memcpy(to, from, rows.row_bytes);
+      }
+    }
+  }
+
+ private:
+  Resources resources_;
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> make_provider(const Settings& settings) {
+  if (settings.threads < 0) fail(ErrorKind::kInvalidArgument, "threads: expected 0 or more, got {}", settings.threads);
+  return std::make_unique<CpuProvider>(settings.threads > 0 ? settings.threads : usable_cores());
+}
+
+Report report() { return {processor_name(), vector_target_name(), usable_cores()}; }
+
+}  // namespace glowplug::cpu

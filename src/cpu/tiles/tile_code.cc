@@ -1,0 +1,287 @@
+#include "cpu/tiles/tile_code.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "cpu/loops/elements.h"
+
+namespace glowplug::cpu {
+namespace {
+
+using Kind = Instruction::Kind;
+using StepKind = ir::Step::Kind;
+
+bool has_access(const ir::Step& step) {
+  return step.kind == StepKind::kLoad || step.kind == StepKind::kStore || step.kind == StepKind::kIndex;
+}
+
+// Whether a tile can point straight at such elements in a buffer.
+bool is_addressable(DType type) { return type != DType::kString && !is_sub_byte(type); }
+
+ir::ElementOp element_op_of(ir::Combine combine) {
+  switch (combine) {
+    case ir::Combine::kSum: return ir::ElementOp::kAdd;
+    case ir::Combine::kProduct: return ir::ElementOp::kMul;
+    case ir::Combine::kMin: return ir::ElementOp::kMin;
+    default: return ir::ElementOp::kMax;
+  }
+}
+
+bool is_used_by(const ir::Step& user, int step) { return std::ranges::count(user.arguments, step) > 0; }
+
+// Works back from the stores, so steps that they do not need cost nothing.
+class Translator {
+ public:
+  Translator(const ProgramSource& source, std::span<const int64_t> symbols)
+      : source_(source), symbols_(symbols), tracks_(source.steps.size(), -1), values_(source.steps.size(), -1) {
+    std::vector<Extents> strides;
+    for (const int step : needed_steps()) {
+      if (!has_access(source.steps[step])) continue;
+      tracks_[step] = static_cast<int>(strides.size());
+      strides.push_back(evaluate(source.steps[step].access.strides, symbols));
+    }
+    code_.rows = IndexSpace(source.domain, source.row_axes, strides);
+    code_.columns = IndexSpace(source.domain, source.column_axes, strides);
+  }
+
+  TileCode run() && {
+    for (int step = source_.first_store; step < source_.steps.size(); ++step) {
+      if (source_.steps[step].kind == StepKind::kStore) store(step);
+    }
+    if (source_.wanted.step >= 0) {
+      const int value = cast(value_of(source_.wanted.step), source_.wanted.dtype);
+      emit({.kind = Kind::kYield, .dtype = source_.wanted.dtype, .arguments = {value, -1, -1}, .column_stride = 1});
+    }
+    return std::move(code_);
+  }
+
+ private:
+  std::vector<int> needed_steps() const {
+    std::vector<int> needed;
+    for (int step = static_cast<int>(source_.steps.size()) - 1; step >= 0; --step) {
+      const auto needs_it = [&](int user) {
+        return user != source_.given.step && is_used_by(source_.steps[user], step);
+      };
+      const bool is_root =
+          step == source_.wanted.step || (step >= source_.first_store && source_.steps[step].kind == StepKind::kStore);
+      if (is_root || std::ranges::any_of(needed, needs_it)) needed.push_back(step);
+    }
+    return needed;
+  }
+
+  const Instruction& at(int value) const { return code_.instructions[value]; }
+
+  int emit(Instruction instruction) {
+    for (const int argument : instruction.arguments) {
+      if (argument < 0) continue;
+      instruction.by_row |= at(argument).by_row;
+      instruction.by_column |= at(argument).by_column;
+    }
+    instruction.bytes = tile_bytes_of(instruction.dtype);
+    code_.instructions.push_back(instruction);
+    return static_cast<int>(code_.instructions.size()) - 1;
+  }
+
+  Instruction access(Kind kind, int position) const {
+    const ir::Step& step = source_.steps[position];
+    const int track = tracks_[position];
+    return {.kind = kind,
+            .dtype = kind == Kind::kIndex ? DType::kInt64 : step.dtype,
+            .by_row = code_.rows.step(track) != 0,
+            .by_column = code_.columns.step(track) != 0,
+            .buffer = step.access.buffer,
+            .track = track,
+            .offset = step.access.offset.evaluate(symbols_),
+            .row_stride = code_.rows.step(track),
+            .column_stride = code_.columns.step(track)};
+  }
+
+  int value_of(int step) {
+    if (values_[step] < 0) values_[step] = compute(step);
+    return values_[step];
+  }
+
+  int compute(int position) {
+    const ir::Step& step = source_.steps[position];
+    if (position == source_.given.step) {
+      return cast(emit({.kind = Kind::kGiven, .dtype = source_.given.dtype, .by_row = true, .by_column = true}),
+                  step.dtype);
+    }
+    switch (step.kind) {
+      case StepKind::kLiteral: return emit({.kind = Kind::kLiteral, .dtype = step.dtype, .step = &step});
+      case StepKind::kIndex: return emit(access(Kind::kIndex, position));
+      case StepKind::kLoad:
+        if (step.lookups.empty() && is_addressable(step.dtype)) return emit(access(Kind::kLoad, position));
+        return fetch(position, positions_of(position));
+      default: break;
+    }
+    std::vector<int> arguments;
+    for (const int argument : step.arguments) arguments.push_back(value_of(argument));
+    return step.op == ir::ElementOp::kCast ? cast(arguments[0], step.dtype) : apply(step.op, arguments, step.dtype);
+  }
+
+  int call(ElementLoop loop, const std::vector<int>& arguments, DType result) {
+    Instruction instruction{.kind = Kind::kApply, .dtype = result, .loop = loop};
+    std::ranges::copy(arguments, instruction.arguments.begin());
+    return emit(instruction);
+  }
+
+  int cast(int value, DType to) {
+    for (const DType next : {working_type(at(value).dtype), to}) {
+      const DType from = at(value).dtype;
+      if (from != to && from != next) value = call(cast_loop(from, next), {value}, next);
+    }
+    return value;
+  }
+
+  int spread(int value) {
+    if (at(value).by_column) return value;
+    return emit({.kind = Kind::kSpread, .dtype = at(value).dtype, .by_column = true, .arguments = {value, -1, -1}});
+  }
+
+  // Makes all the values vary by column if any does.
+  void align(std::vector<int>& values) {
+    if (std::ranges::none_of(values, [&](int value) { return at(value).by_column; })) return;
+    for (int& value : values) value = spread(value);
+  }
+
+  int apply(ir::ElementOp op, std::vector<int> arguments, DType result) {
+    if (op == ir::ElementOp::kSelect) {
+      align(arguments);
+      return call(scalar_loop(op, result), arguments, result);
+    }
+    const DType type = working_type(at(arguments[0]).dtype);
+    for (int& argument : arguments) argument = cast(argument, type);
+    ElementLoop loop = nullptr;
+    if (type == DType::kFloat32 && at(arguments.front()).by_column != at(arguments.back()).by_column) {
+      loop = vector_loop(op, at(arguments.front()).by_column ? Repeated::kSecond : Repeated::kFirst);
+    }
+    if (loop == nullptr) {
+      align(arguments);
+      loop = element_loop(op, type);
+    }
+    if (loop == nullptr) fail(ErrorKind::kInternal, "{} is not defined on {}", name_of(op), name_of(type));
+    return cast(call(loop, arguments, working_type(result)), result);
+  }
+
+  // Where a load or store reaches. Unless an index varies by column, one position stands for each row.
+  int positions_of(int position) {
+    const ir::Step& step = source_.steps[position];
+    std::vector<int> indices;
+    for (const int argument : std::span(step.arguments).last(step.lookups.size())) {
+      indices.push_back(cast(value_of(argument), DType::kInt64));
+    }
+    align(indices);
+    Instruction start = access(Kind::kIndex, position);
+    start.by_column = !indices.empty() && at(indices[0]).by_column;
+    int positions = emit(start);
+    for (size_t which = 0; which < indices.size(); ++which) {
+      positions = emit({.kind = Kind::kLookup,
+                        .dtype = DType::kInt64,
+                        .arguments = {positions, indices[which], -1},
+                        .offset = step.lookups[which].stride.evaluate(symbols_),
+                        .extent = step.lookups[which].extent.evaluate(symbols_),
+                        .step = &step});
+    }
+    return positions;
+  }
+
+  int fetch(int position, int positions) {
+    Instruction instruction = access(Kind::kFetch, position);
+    instruction.arguments[0] = positions;
+    return emit(instruction);
+  }
+
+  void store(int position) {
+    const ir::Step& step = source_.steps[position];
+    int value = value_of(step.arguments[0]);
+    const bool direct = step.lookups.empty() && is_addressable(step.dtype);
+    Instruction instruction = access(direct ? Kind::kStore : Kind::kPut, position);
+    if (!direct) {
+      const int positions = positions_of(position);
+      if (source_.combine != ir::Combine::kReplace) {
+        value = apply(element_op_of(source_.combine), {fetch(position, positions), value}, step.dtype);
+      }
+      value = spread(value);
+      instruction.arguments[1] = positions;
+    }
+    instruction.arguments[0] = value;
+    emit(instruction);
+  }
+
+  const ProgramSource& source_;
+  std::span<const int64_t> symbols_;
+  std::vector<int> tracks_;  // by step
+  std::vector<int> values_;  // by step: the instruction that gives it
+  TileCode code_;
+};
+
+bool writes_tile(const Instruction& instruction) {
+  switch (instruction.kind) {
+    case Kind::kGiven:
+    case Kind::kPut:
+    case Kind::kStore:
+    case Kind::kYield: return false;
+    case Kind::kLoad: return instruction.by_column && instruction.column_stride != 1;
+    default: return true;
+  }
+}
+
+// A value is computed where it is stored, if that is a tile of its own shape. The given tile may lie there, so only
+// the instruction just before the store qualifies.
+void choose_destinations(std::vector<Instruction>& instructions, bool one_row) {
+  for (int index = 1; index < instructions.size(); ++index) {
+    const Instruction& store = instructions[index];
+    Instruction& value = instructions[index - 1];
+    const bool is_plain_store = store.kind == Kind::kStore || store.kind == Kind::kYield;
+    if (is_plain_store && store.arguments[0] == index - 1 && store.column_stride == 1 && writes_tile(value) &&
+        value.by_column && (value.by_row || one_row)) {
+      value.destination = index;
+    }
+  }
+}
+
+// Reuses scratch tiles, so that the few in use stay in the first-level cache.
+int assign_slots(std::vector<Instruction>& instructions) {
+  std::vector<int> last_use(instructions.size(), -1);
+  for (int index = 0; index < instructions.size(); ++index) {
+    for (const int argument : instructions[index].arguments) {
+      if (argument >= 0) last_use[argument] = index;
+    }
+  }
+  int slots = 0;
+  std::vector<int> free;
+  for (int index = 0; index < instructions.size(); ++index) {
+    Instruction& instruction = instructions[index];
+    if (writes_tile(instruction) && instruction.destination < 0) {
+      if (free.empty()) free.push_back(slots++);
+      instruction.slot = free.back();
+      free.pop_back();
+    }
+    for (const int argument : instruction.arguments) {
+      if (argument < 0 || last_use[argument] != index || instructions[argument].slot < 0) continue;
+      free.push_back(instructions[argument].slot);
+      last_use[argument] = -1;
+    }
+  }
+  return slots;
+}
+
+}  // namespace
+
+std::vector<Extents> access_strides(std::span<const ir::Step> steps, std::span<const int64_t> symbols) {
+  std::vector<Extents> strides;
+  for (const ir::Step& step : steps) {
+    if (has_access(step)) strides.push_back(evaluate(step.access.strides, symbols));
+  }
+  return strides;
+}
+
+TileCode translate(const ProgramSource& source, std::span<const int64_t> symbols) {
+  TileCode code = Translator(source, symbols).run();
+  choose_destinations(code.instructions, code.rows.run_length() == 1);
+  code.slots = assign_slots(code.instructions);
+  return code;
+}
+
+}  // namespace glowplug::cpu

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "cpu/loops/tile.h"
+#include "cpu/tiles/index_space.h"
+#include "ir/schedule.h"
+
+// A region's steps, translated into instructions that each handle a whole tile.
+namespace glowplug::cpu {
+
+// A step whose value crosses to or from the code around the program, in the given type.
+struct Port {
+  int step = -1;
+  DType dtype = DType::kFloat32;
+};
+
+// Which steps to run, and how their domain becomes rows and columns.
+struct ProgramSource {
+  std::span<const ir::Step> steps;
+  int first_store = 0;  // earlier stores belong to another program
+  Port given;
+  Port wanted;
+  Extents domain;
+  Axes row_axes;
+  Axes column_axes;
+  ir::Combine combine = ir::Combine::kReplace;  // for stores with lookups
+};
+
+struct Instruction {
+  enum class Kind : uint8_t {
+    kGiven,
+    kLiteral,
+    kLoad,
+    kIndex,   // the position that the track gives
+    kApply,   // `loop` on the arguments
+    kSpread,  // repeats its argument's one column
+    kLookup,  // (positions, indices) -> positions moved by the checked indices
+    kFetch,   // (positions) -> the elements there
+    kPut,     // (values, positions)
+    kStore,
+    kYield,  // hands over the wanted value
+  };
+  Kind kind = Kind::kGiven;
+  DType dtype = DType::kFloat32;
+  // A value that is the same in every row of a tile is kept as one row, and likewise for columns.
+  bool by_row = false;
+  bool by_column = false;
+  std::array<int, 3> arguments{-1, -1, -1};
+  ElementLoop loop = nullptr;
+  int buffer = -1;
+  int track = -1;
+  int64_t offset = 0;
+  int64_t row_stride = 0;     // in elements
+  int64_t column_stride = 0;  // of a fetch or put, what is added to a position that is not by column
+  int64_t extent = 0;         // of a lookup, whose stride is `offset`
+  const ir::Step* step = nullptr;
+
+  int64_t bytes = 0;     // of an element in a tile
+  int slot = -1;         // the scratch tile for the result
+  int destination = -1;  // a store or yield whose memory takes the result directly
+};
+
+struct TileCode {
+  IndexSpace rows;
+  IndexSpace columns;
+  std::vector<Instruction> instructions;
+  int slots = 0;
+};
+
+// The strides of each step that has an access.
+std::vector<Extents> access_strides(std::span<const ir::Step> steps, std::span<const int64_t> symbols);
+
+// The code refers to literals and lookups in the steps, which must then outlive it.
+TileCode translate(const ProgramSource& source, std::span<const int64_t> symbols);
+
+}  // namespace glowplug::cpu

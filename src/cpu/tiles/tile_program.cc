@@ -1,0 +1,312 @@
+#include "cpu/tiles/tile_program.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "cpu/loops/elements.h"
+#include "ir/interpreter.h"
+
+namespace glowplug::cpu {
+namespace {
+
+using Kind = Instruction::Kind;
+
+// The odd size keeps the slots from competing for the same cache sets.
+constexpr int64_t kSlotBytes = TileProgram::kTileElements * 8 + 5 * kCacheLine;
+// A strided access touches a cache line for each column, and later rows should find those lines still there.
+constexpr int64_t kStridedTileColumns = 64;
+
+// Moves one element between a buffer and its form in a tile.
+void read_element(DType type, const std::byte* buffer, int64_t position, std::byte* element) {
+  if (type == DType::kString) {
+    *reinterpret_cast<const std::string**>(element) = reinterpret_cast<const std::string*>(buffer) + position;
+    return;
+  }
+  const int bits = bits_of(type);
+  if (bits >= 8) {
+    std::memcpy(element, buffer + position * (bits / 8), bits / 8);
+  } else {
+    *element = (buffer[position * bits / 8] >> (position * bits % 8)) & std::byte((1 << bits) - 1);
+  }
+}
+
+void write_element(DType type, std::byte* buffer, int64_t position, const std::byte* element) {
+  if (type == DType::kString) {
+    reinterpret_cast<std::string*>(buffer)[position] = **reinterpret_cast<const std::string* const*>(element);
+    return;
+  }
+  const int bits = bits_of(type);
+  if (bits >= 8) {
+    std::memcpy(buffer + position * (bits / 8), element, bits / 8);
+  } else {
+    std::byte& byte = buffer[position * bits / 8];
+    const int64_t shift = position * bits % 8;
+    byte = (byte & ~std::byte(((1 << bits) - 1) << shift)) | (*element << shift);
+  }
+}
+
+template <int64_t kBytes>
+void gather(const std::byte* buffer, const int64_t* positions, std::byte* out, int64_t count) {
+  for (int64_t index = 0; index < count; ++index)
+    std::memcpy(out + index * kBytes, buffer + positions[index] * kBytes, kBytes);
+}
+
+int64_t position_of(const TileCode& code, const Instruction& access, const Block& block) {
+  return access.offset + code.rows.offset(block.row, access.track) + code.columns.offset(block.column, access.track);
+}
+
+Grid grid_of(const TileCode& code, const Worker& worker, const Instruction& access, const Block& block) {
+  return {worker.buffers[access.buffer] + position_of(code, access, block) * access.bytes,
+          access.row_stride * access.bytes, access.column_stride * access.bytes};
+}
+
+}  // namespace
+
+// The instructions at work on one tile, which lies within one run of rows and one of columns.
+class TileProgram::TileRun {
+ public:
+  TileRun(const TileProgram& program, const Worker& worker, const Block& tile, Tile port)
+      : code_(program.code_),
+        worker_(worker),
+        tile_(tile),
+        port_(port),
+        values_(reinterpret_cast<Tile*>(worker.scratch + program.values_offset_)),
+        slots_(worker.scratch + program.slots_offset_) {}
+
+  void run() {
+    Tile* value = values_;
+    for (const Instruction& instruction : code_.instructions) *value++ = execute(instruction);
+  }
+
+ private:
+  int64_t rows_of(const Instruction& value) const { return value.by_row ? tile_.rows : 1; }
+  int64_t columns_of(const Instruction& value) const { return value.by_column ? tile_.columns : 1; }
+
+  Grid value_grid(int index) const {
+    const Instruction& value = code_.instructions[index];
+    return {values_[index].data, values_[index].pitch, value.by_column ? value.bytes : 0};
+  }
+
+  Grid target_of(const Instruction& store) const {
+    return store.kind == Kind::kYield ? Grid{port_.data, port_.pitch, store.bytes}
+                                      : grid_of(code_, worker_, store, tile_);
+  }
+
+  Tile room_for(const Instruction& value) const {
+    if (value.destination >= 0) {
+      const Grid target = target_of(code_.instructions[value.destination]);
+      return {target.data, target.row_stride};
+    }
+    return {slots_ + value.slot * kSlotBytes, value.by_row ? columns_of(value) * value.bytes : 0};
+  }
+
+  Tile copied(const Grid& from, const Instruction& value) const {
+    const Tile out = room_for(value);
+    copy_grid(from, {out.data, out.pitch, value.bytes}, rows_of(value), columns_of(value), value.bytes);
+    return out;
+  }
+
+  Tile execute(const Instruction& instruction) const {
+    switch (instruction.kind) {
+      case Kind::kGiven: return port_;
+      case Kind::kLiteral: return literal(instruction);
+      case Kind::kLoad: return load(instruction);
+      case Kind::kIndex: return index(instruction);
+      case Kind::kApply: return apply(instruction);
+      case Kind::kSpread: return copied(value_grid(instruction.arguments[0]), instruction);
+      case Kind::kLookup: return lookup(instruction);
+      case Kind::kFetch: return fetch(instruction);
+      case Kind::kPut: put(instruction); break;
+      case Kind::kStore:
+      case Kind::kYield: store(instruction); break;
+    }
+    return {};
+  }
+
+  Tile literal(const Instruction& literal) const {
+    const Tile out = room_for(literal);
+    read_element(literal.dtype, static_cast<const std::byte*>(literal.step->literal.data()), 0, out.data);
+    return out;
+  }
+
+  Tile load(const Instruction& load) const {
+    const Grid from = grid_of(code_, worker_, load, tile_);
+    return load.by_column && load.column_stride != 1 ? copied(from, load) : Tile{from.data, from.row_stride};
+  }
+
+  Tile index(const Instruction& index) const {
+    const Tile out = room_for(index);
+    const int64_t start = position_of(code_, index, tile_);
+    const int64_t columns = columns_of(index);
+    const int64_t step = index.column_stride;
+    for (int64_t row = 0; row < rows_of(index); ++row) {
+      const int64_t first = start + row * index.row_stride;
+      for (int64_t column = 0; column < columns; ++column) out.row<int64_t>(row)[column] = first + column * step;
+    }
+    return out;
+  }
+
+  Tile apply(const Instruction& apply) const {
+    const Tile out = room_for(apply);
+    int64_t rows = rows_of(apply);
+    int64_t columns = columns_of(apply);
+    // Rows that follow on in every operand make one long row, which has fewer partial vectors.
+    bool one_row = out.pitch == columns * apply.bytes;
+    std::array<Tile, 3> operands;
+    for (size_t which = 0; which < operands.size() && apply.arguments[which] >= 0; ++which) {
+      const Instruction& operand = code_.instructions[apply.arguments[which]];
+      operands[which] = values_[apply.arguments[which]];
+      one_row &=
+          operand.by_column == apply.by_column ? operands[which].pitch == columns * operand.bytes : !operand.by_row;
+    }
+    if (one_row) columns *= std::exchange(rows, 1);
+    apply.loop(operands.data(), out, rows, columns);
+    return out;
+  }
+
+  Tile lookup(const Instruction& lookup) const {
+    const Tile out = room_for(lookup);
+    const int64_t columns = columns_of(lookup);
+    const int64_t extent = lookup.extent;
+    const int64_t stride = lookup.offset;
+    for (int64_t row = 0; row < rows_of(lookup); ++row) {
+      const int64_t* positions = values_[lookup.arguments[0]].row<int64_t>(row);
+      const int64_t* indices = values_[lookup.arguments[1]].row<int64_t>(row);
+      for (int64_t column = 0; column < columns; ++column) {
+        const int64_t index = indices[column];
+        if (index < -extent || index >= extent) ir::fail_index_out_of_range(*lookup.step->node, index, extent);
+        out.row<int64_t>(row)[column] = positions[column] + (index < 0 ? index + extent : index) * stride;
+      }
+    }
+    return out;
+  }
+
+  // Calls visit(position, element) for each element of `elements`, or visit_row(grid in the buffer, grid in the tile)
+  // where a whole row can be copied.
+  template <class Visit, class VisitRow>
+  void walk(const Instruction& access, int positions, Tile elements, int64_t rows, int64_t columns, Visit visit,
+            VisitRow visit_row) const {
+    const bool listed = code_.instructions[positions].by_column;
+    const bool whole_rows = !listed && access.dtype != DType::kString && !is_sub_byte(access.dtype);
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t* at = values_[positions].row<int64_t>(row);
+      auto* element = elements.row<std::byte>(row);
+      if (whole_rows) {
+        visit_row(Grid{worker_.buffers[access.buffer] + *at * access.bytes, 0, access.column_stride * access.bytes},
+                  Grid{element, 0, access.bytes});
+        continue;
+      }
+      for (int64_t column = 0; column < columns; ++column) {
+        visit(listed ? at[column] : *at + column * access.column_stride, element + column * access.bytes);
+      }
+    }
+  }
+
+  Tile fetch(const Instruction& fetch) const {
+    const Tile out = room_for(fetch);
+    const std::byte* buffer = worker_.buffers[fetch.buffer];
+    const int positions = fetch.arguments[0];
+    const int64_t columns = columns_of(fetch);
+    if (code_.instructions[positions].by_column && fetch.bytes == 4) {
+      for (int64_t row = 0; row < rows_of(fetch); ++row) {
+        gather<4>(buffer, values_[positions].row<int64_t>(row), out.row<std::byte>(row), columns);
+      }
+      return out;
+    }
+    walk(
+        fetch, positions, out, rows_of(fetch), columns,
+        [&](int64_t position, std::byte* element) { read_element(fetch.dtype, buffer, position, element); },
+        [&](const Grid& stored, const Grid& tile) { copy_grid(stored, tile, 1, columns, fetch.bytes); });
+    return out;
+  }
+
+  void put(const Instruction& put) const {
+    std::byte* buffer = worker_.buffers[put.buffer];
+    walk(
+        put, put.arguments[1], values_[put.arguments[0]], tile_.rows, tile_.columns,
+        [&](int64_t position, const std::byte* element) { write_element(put.dtype, buffer, position, element); },
+        [&](const Grid& stored, const Grid& tile) { copy_grid(tile, stored, 1, tile_.columns, put.bytes); });
+  }
+
+  void store(const Instruction& store) const {
+    const Grid from = value_grid(store.arguments[0]);
+    const Grid to = target_of(store);
+    if (from.data != to.data) copy_grid(from, to, tile_.rows, tile_.columns, store.bytes);
+  }
+
+  const TileCode& code_;
+  const Worker& worker_;
+  Block tile_;
+  Tile port_;
+  Tile* values_;  // by instruction
+  std::byte* slots_;
+};
+
+TileProgram::TileProgram(const ProgramSource& source, Planner& planner)
+    : code_(translate(source, planner.symbols())),
+      tile_rows_(kTileElements),
+      tile_columns_(kTileElements),
+      values_offset_(planner.reserve_for_worker(std::ssize(code_.instructions) * static_cast<int64_t>(sizeof(Tile)))),
+      slots_offset_(planner.reserve_for_worker(code_.slots * kSlotBytes)) {
+  const std::vector<Instruction>& code = code_.instructions;
+  int stores = 0;
+  for (const Instruction& instruction : code) {
+    const Kind kind = instruction.kind;
+    if (kind == Kind::kStore || kind == Kind::kPut) ++stores;
+    if (kind == Kind::kGiven || kind == Kind::kYield) port_bytes_ = instruction.bytes;
+    if ((kind == Kind::kLoad || kind == Kind::kStore) && std::abs(instruction.column_stride) > 1 &&
+        instruction.row_stride == 1) {
+      tile_columns_ =
+          std::min(tile_columns_, std::max(kStridedTileColumns, kTileElements / code_.rows.run_length() /
+                                                                    kStridedTileColumns * kStridedTileColumns));
+    }
+    // Updates that may reach the same element are combined one after another.
+    if (kind == Kind::kPut && source.combine != ir::Combine::kReplace) {
+      tile_rows_ = 1;
+      if (code[instruction.arguments[1]].by_column || instruction.column_stride == 0) tile_columns_ = 1;
+    }
+  }
+  only_loads_ = code.size() == 2 && code[0].kind == Kind::kLoad && code[1].kind == Kind::kYield;
+  stores_over_given_ = stores == 1 && code.back().kind == Kind::kStore && code.back().dtype == source.given.dtype;
+}
+
+void TileProgram::run(const Worker& worker, const Block& block, Tile port) const {
+  const int64_t widest = std::min({tile_columns_, block.columns, code_.columns.run_length()});
+  if (widest == 0) return;
+  const int64_t tallest = std::min(tile_rows_, kTileElements / widest);
+  Block tile;
+  for (int64_t row = 0; row < block.rows; row += tile.rows) {
+    tile.row = block.row + row;
+    tile.rows = std::min({tallest, block.rows - row, code_.rows.left_in_run(tile.row)});
+    for (int64_t column = 0; column < block.columns; column += tile.columns) {
+      tile.column = block.column + column;
+      tile.columns = std::min({widest, block.columns - column, code_.columns.left_in_run(tile.column)});
+      TileRun(*this, worker, tile, port.from(row, column * port_bytes_)).run();
+    }
+  }
+}
+
+std::optional<Tile> TileProgram::in_place(const Worker& worker, const Instruction& access, const Block& block) const {
+  if (access.column_stride != 1 || block.rows > code_.rows.left_in_run(block.row) ||
+      block.columns > code_.columns.left_in_run(block.column)) {
+    return std::nullopt;
+  }
+  const Grid grid = grid_of(code_, worker, access, block);
+  return Tile{grid.data, grid.row_stride};
+}
+
+Tile TileProgram::evaluate(const Worker& worker, const Block& block, Tile room) const {
+  if (only_loads_) {
+    if (const auto loaded = in_place(worker, code_.instructions.front(), block)) return *loaded;
+  }
+  run(worker, block, room);
+  return room;
+}
+
+Tile TileProgram::home_of_given(const Worker& worker, const Block& block, Tile room) const {
+  return stores_over_given_ ? in_place(worker, code_.instructions.back(), block).value_or(room) : room;
+}
+
+}  // namespace glowplug::cpu

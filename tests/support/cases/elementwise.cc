@@ -1,0 +1,116 @@
+#include <array>
+
+#include "support/cases/families.h"
+
+namespace glowplug::testing {
+namespace {
+
+#define GLOWPLUG_LIST_ENTRY(enumerator, name, arity) enumerator,
+constexpr std::array kAllOps = {GLOWPLUG_ELEMENT_OPS(GLOWPLUG_LIST_ENTRY)};
+#undef GLOWPLUG_LIST_ENTRY
+
+constexpr std::array kIntegers = {kInt8, kUint8, kInt16, kUint16, kInt32, kUint32, kInt64, kUint64};
+constexpr std::array kFloats = {kFloat16, kBfloat16, kFloat32, kFloat64};
+constexpr std::array kSmallTypes = {kFloat8E4M3FN, kFloat8E4M3FNUZ, kFloat8E5M2, kFloat8E5M2FNUZ, kFloat8E8M0,
+                                    kFloat4E2M1,   kInt4,           kUint4,      kInt2,           kUint2};
+
+// The values along a new first axis. Selecting them, unlike concatenating, lets one kernel compute them all.
+ir::Value stacked(CaseBuilder& b, const Values& values) {
+  Shape shape(values[0]->rank() + 1, 1);
+  shape[0] = std::ssize(values);
+  const ir::Value position = b.reshape(b.iota(shape[0]), shape);
+  ir::Value result = values[0];
+  for (int index = 1; index < values.size(); ++index) {
+    result = b.map(kSelect, {b.with_scalar(kEqual, position, index), values[index], result});
+  }
+  return result;
+}
+
+// A failure's first coordinate counts the operations of this arity that apply to the type.
+ir::Value every_op(CaseBuilder& b, const Values& operands) {
+  const DType type = operands[0]->dtype;
+  Values results;
+  for (const ir::ElementOp op : kAllOps) {
+    if (op != kCast && arity_of(op) == operands.size() && applies_to(op, type))
+      results.push_back(b.cast(b.map(op, operands), type));
+  }
+  return stacked(b, results);
+}
+
+GraphCase operations_on(DType type) {
+  return {typed("operations", type), fixed(),
+          [type](CaseBuilder& b) -> Values {
+            const ir::Value across = b.data({kEdgeValues}, edge_values(), type);
+            const ir::Value down = b.data({kEdgeValues, 1}, edge_values(), type);
+            return {every_op(b, {across}), every_op(b, {down, across})};
+          },
+          GraphCase::Kind::kEdgeValues};
+}
+
+ir::Value cast_through(CaseBuilder& b, ir::Value x, std::span<const DType> types, DType wide) {
+  Values results;
+  for (const DType type : types) results.push_back(b.cast(b.cast(x, type), wide));
+  return stacked(b, results);
+}
+
+GraphCase casts_from(DType type) {
+  return {typed("casts_from", type), fixed(),
+          [type](CaseBuilder& b) -> Values {
+            const ir::Value x = b.data({kEdgeValues}, edge_values(), type);
+            std::vector<DType> exact(kIntegers.begin(), kIntegers.end());
+            exact.push_back(kBool);
+            return {cast_through(b, x, exact, kInt64), cast_through(b, x, kFloats, kFloat64)};
+          },
+          GraphCase::Kind::kEdgeValues};
+}
+
+GraphCase small_type(DType type) {
+  return {
+      typed("moves_and_casts", type), fixed(),
+      [type](CaseBuilder& b) -> Values {
+        const ir::Value stored = b.data({5, 7}, normal(1, 3), type);
+        const ir::Value moved = b.concat({b.transpose(stored, {1, 0}), b.cast(b.data({2, 5}, normal(0, 4)), type)}, 0);
+        return {moved, b.cast(moved, kFloat32), b.cast(b.data({kEdgeValues}, edge_values()), type)};
+      },
+      GraphCase::Kind::kEdgeValues};
+}
+
+}  // namespace
+
+void add_elementwise_cases(Cases& cases) {
+  const auto add_type = [&](DType type) { cases.insert(cases.end(), {operations_on(type), casts_from(type)}); };
+  add_type(kBool);
+  for (const DType type : kIntegers) add_type(type);
+  for (const DType type : kFloats) add_type(type);
+  for (const DType type : kSmallTypes) cases.push_back(small_type(type));
+
+  cases.push_back({"broadcasts", {{5, 33}, {0, 4}, {1, 1}, {70, 3}, {3, 2100}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = b.data({2, b.size(0), b.size(1)});
+                     const ir::Value by_row = b.map(kSqrt, {b.map(kAbs, {b.data({b.size(0), 1})})});
+                     const ir::Value scaled = b.map(kMul, {b.map(kSub, {by_row, x}), b.data({b.size(1)})});
+                     return {b.map(kTanh, {b.sum(scaled, b.data({}))})};
+                   }});
+  cases.push_back({"two_outputs_and_a_repeat", {{37}, {1}, {40000}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = b.data({b.size()});
+                     const ir::Value gate = b.map(kSigmoid, {b.sum(x, b.data({b.size()}))});
+                     return {gate, b.map(kMul, {gate, x}), gate, x};
+                   }});
+  cases.push_back({"scalars", fixed(), [](CaseBuilder& b) -> Values {
+                     return {b.map(kExp, {b.data({})}), b.with_scalar(kMul, b.data({1, 1}, integers(1, 9), kInt64), 3),
+                             b.weights({3})};
+                   }});
+  cases.push_back({"positions_and_sizes", {{6}, {0}, {1}, {67}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value positions = b.iota(b.size());
+                     const ir::Value lower = b.map(kLessEqual, {positions, b.reshape(positions, {b.size(), 1})});
+                     const ir::Value sizes = b.symbolic(kInt64, {3}, {b.size(), 7, b.size() * b.size() - 2});
+                     return {b.map(kSelect, {lower, b.data({b.size(), b.size()}), b.scalar(kFloat32, -kInfinity)}),
+                             lower, b.sum(sizes, b.data({3}, integers(0, 9), kInt64))};
+                   }});
+  cases.push_back(
+      {"image_to_planes", {{9}, {50}}, [](CaseBuilder& b) -> Values {
+         const ir::Value planes = b.transpose(b.data({2, b.size(), 31, 3}, integers(0, 255), kUint8), {0, 3, 1, 2});
+         return {b.map(kSub, {b.with_scalar(kDiv, b.cast(planes, kFloat32), 255), b.weights({3, 1, 1})})};
+       }});
+}
+
+}  // namespace glowplug::testing

@@ -1,0 +1,107 @@
+#include "support/cases/families.h"
+
+namespace glowplug::testing {
+namespace {
+
+ir::Value linear(CaseBuilder& b, ir::Value x, int64_t outputs) {
+  const ir::Value weights = b.weights({x->shape.back().constant(), outputs}, normal(0, 0.125), x->dtype);
+  return b.sum(b.product(x, weights), b.weights({outputs}, normal(), x->dtype));
+}
+
+void add_shapes(Cases& cases) {
+  for (const auto& [depth, columns] : {std::pair(64, 128), {37, 83}, {1, 5}, {1100, 24}, {19, 1}}) {
+    cases.push_back({"product_" + std::to_string(depth) + "_by_" + std::to_string(columns),
+                     {{13}, {0}, {1}, {8}, {131}},
+                     [depth, columns](CaseBuilder& b) -> Values {
+                       return {b.product(b.data({b.size(), depth}), b.weights({depth, columns}))};
+                     }});
+  }
+  cases.push_back({"product_of_inputs",
+                   {{13, 21, 70}, {1, 64, 128}, {5, 0, 7}, {3, 4, 0}, {1, 1, 1}, {20, 600, 17}, {280, 9, 33}},
+                   [](CaseBuilder& b) -> Values {
+                     return {b.product(b.data({b.size(0), b.size(1)}), b.data({b.size(1), b.size(2)}))};
+                   }});
+  cases.push_back({"product_over_nothing", fixed(), [](CaseBuilder& b) -> Values {
+                     return {linear(b, b.data({5, 0}), 9)};
+                   }});
+  cases.push_back({"product_of_transposes", {{10, 35}, {67, 2}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value left = b.transpose(b.data({27, b.size(0)}), {1, 0});
+                     return {b.product(left, b.transpose(b.data({b.size(1), 27}), {1, 0})),
+                             b.product(left, b.transpose(b.weights({75, 27}), {1, 0}))};
+                   }});
+  cases.push_back({"product_of_slices", {{9}, {40}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value left = b.slice_axis(b.data({b.size(), 50}), 1, 3, 24);
+                     const ir::Value weights = b.weights({48, 50});
+                     return {b.product(left, b.slice(weights, {47, 1}, {-2, 1}, {24, 33})),
+                             b.product(left, b.slice(weights, {0, 2}, {1, 1}, {24, b.size()}))};
+                   }});
+  cases.push_back({"product_with_weights_on_the_left", {{21}, {1}}, [](CaseBuilder& b) -> Values {
+                     return {b.product(b.weights({18, 40}), b.data({3, 40, b.size()}))};
+                   }});
+  cases.push_back({"batched_products", {{2, 9}, {1, 1}, {0, 3}, {3, 35}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = b.data({b.size(0), 3, b.size(1), 20});
+                     return {b.product(x, b.weights({20, 18})), b.product(x, b.weights({3, 20, 7})),
+                             b.product(x, b.data({b.size(0), 1, 20, 33})), b.product(x, b.transpose(x, {0, 1, 3, 2}))};
+                   }});
+}
+
+void add_types(Cases& cases) {
+  for (const DType type : {kFloat16, kBfloat16, kFloat64, kInt32, kInt64}) {
+    cases.push_back({typed("product", type), {{7}, {34}}, [type](CaseBuilder& b) -> Values {
+                       const Fill fill = is_float(type) ? normal() : integers(-(1 << 30), 1 << 30);
+                       const ir::Value x = b.data({b.size(), 40}, fill, type);
+                       return {b.sum(b.product(x, b.weights({40, 35}, fill, type)), b.weights({35}, fill, type)),
+                               b.product(x, b.data({40, 9}, fill, type))};
+                     }});
+  }
+  for (const auto& [type, result] : {std::pair(kInt8, kInt32), {kUint8, kInt32}, {kFloat16, kFloat32}}) {
+    cases.push_back({typed("widening_product", type), {{11}}, [type, result](CaseBuilder& b) -> Values {
+                       return {b.product(b.data({b.size(), 70}, integers(-128, 127), type),
+                                         b.weights({70, 19}, integers(-128, 127), type), result)};
+                     }});
+  }
+  cases.push_back({"product_of_infinities", fixed(), [](CaseBuilder& b) -> Values {
+                     std::vector<double> values(61, 0.5);
+                     values[3] = kInfinity;
+                     values[44] = kNan;
+                     return {b.relu(linear(b, b.data({9, 17}, cycle(values)), 21))};
+                   }});
+}
+
+void add_epilogues(Cases& cases) {
+  const std::vector<Extents> rows = {{14}, {1}, {70}};
+  cases.push_back(
+      {"feed_forward", rows, [](CaseBuilder& b) -> Values {
+         const ir::Value x = b.data({2, b.size(), 48});
+         return {b.normalize(b.sum(linear(b, b.map(kGelu, {linear(b, x, 136)}), 48), x), {{2}, 1e-5, true})};
+       }});
+  cases.push_back({"product_bias_residual_clip", rows, [](CaseBuilder& b) -> Values {
+                     const ir::Value sum = b.sum(b.data({b.size(), 70}), linear(b, b.data({b.size(), 530}), 70));
+                     return {b.with_scalar(kMin, b.relu(sum), 2)};
+                   }});
+  cases.push_back({"product_with_two_outputs", rows, [](CaseBuilder& b) -> Values {
+                     const ir::Value y = linear(b, b.data({b.size(), 32}), 40);
+                     return {b.map(kMul, {y, b.map(kSigmoid, {y})}), y};
+                   }});
+  cases.push_back({"product_steps_in_another_order", rows, [](CaseBuilder& b) -> Values {
+                     const ir::Value y = b.product(b.data({b.size(), 16}), b.weights({16, 24}));
+                     const ir::Value bounded = b.with_scalar(kMax, b.with_scalar(kMin, y, -0.5), 0.25);
+                     const ir::Value shifted = b.sum(b.relu(linear(b, y, 24)), b.weights({24}));
+                     return {b.sum(b.sum(bounded, b.data({b.size(), 1})), shifted)};
+                   }});
+  cases.push_back({"product_split_into_heads", rows, [](CaseBuilder& b) -> Values {
+                     const ir::Value y = linear(b, b.data({2, b.size(), 24}), 48);
+                     return {b.transpose(b.reshape(y, {2, b.size(), 3, 16}), {0, 2, 1, 3}),
+                             b.cast(b.transpose(linear(b, y, 20), {0, 2, 1}), kFloat16)};
+                   }});
+}
+
+}  // namespace
+
+void add_product_cases(Cases& cases) {
+  add_shapes(cases);
+  add_types(cases);
+  add_epilogues(cases);
+}
+
+}  // namespace glowplug::testing

@@ -1,0 +1,44 @@
+#include "support/graph_cases.h"
+
+#include <gmock/gmock.h>
+#include <hwy/targets.h>
+
+#include "cpu/provider.h"
+
+namespace glowplug::cpu {
+namespace {
+
+using testing::GraphCase;
+
+class CpuCase : public ::testing::TestWithParam<std::string> {
+ protected:
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  static void check(int threads) {
+    const testing::CaseResult result = testing::check_case(*make_provider({threads}), testing::graph_case(GetParam()));
+    EXPECT_EQ(result.skipped, std::nullopt);
+    EXPECT_TRUE(result.failures.empty()) << report().instruction_set << ", " << threads << " threads\n"
+                                         << result.failures;
+  }
+};
+
+TEST_P(CpuCase, AgreesWithTheInterpreterOnEveryInstructionSet) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    ASSERT_EQ(report().instruction_set, hwy::TargetName(target));
+    check(1);
+  }
+}
+
+TEST_P(CpuCase, AgreesWithTheInterpreterOnThreeThreads) { check(3); }
+
+std::vector<std::string> case_names() {
+  std::vector<std::string> names;
+  for (const GraphCase& graph_case : testing::graph_cases()) names.push_back(graph_case.name);
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(All, CpuCase, ::testing::ValuesIn(case_names()), [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace glowplug::cpu
