@@ -9,13 +9,17 @@ ir::Value linear(CaseBuilder& b, ir::Value x, int64_t outputs) {
 }
 
 void add_shapes(Cases& cases) {
-  for (const auto& [depth, columns] : {std::pair(64, 128), {37, 83}, {1, 5}, {1100, 24}, {19, 1}}) {
+  for (const auto& [depth, columns] : {std::pair(64, 128), {37, 83}, {1, 5}, {1100, 24}}) {
     cases.push_back({"product_" + std::to_string(depth) + "_by_" + std::to_string(columns),
                      {{13}, {0}, {1}, {8}, {131}},
                      [depth, columns](CaseBuilder& b) -> Values {
                        return {b.product(b.data({b.size(), depth}), b.weights({depth, columns}))};
                      }});
   }
+  // The terms do not cancel, since a lone result near zero has a large relative error.
+  cases.push_back({"product_with_one_column", {{13}, {1}, {131}}, [](CaseBuilder& b) -> Values {
+                     return {b.product(b.data({b.size(), 19}, normal(1)), b.weights({19, 1}, normal(0.25, 0.25)))};
+                   }});
   cases.push_back({"product_of_inputs",
                    {{13, 21, 70}, {1, 64, 128}, {5, 0, 7}, {3, 4, 0}, {1, 1, 1}, {20, 600, 17}, {280, 9, 33}},
                    [](CaseBuilder& b) -> Values {
