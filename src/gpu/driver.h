@@ -29,6 +29,7 @@
   X(cuModuleGetFunction)             \
   X(cuFuncSetAttribute)              \
   X(cuLaunchKernelEx)                \
+  X(cuTensorMapEncodeTiled)          \
   X(cuStreamCreate)                  \
   X(cuStreamDestroy)                 \
   X(cuStreamSynchronize)             \

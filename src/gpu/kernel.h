@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -12,8 +13,9 @@ namespace glowplug::gpu {
 struct WeightRecipe {
   enum class Form : uint8_t {
     kAsStored,
-    kMatrix,  // [depth][column]
-    kTiles,   // what packed_tile() in kernels/product_tile.cuh reads
+    kMatrix,       // [depth][column]
+    kTiles,        // what packed_tile() in kernels/product_tile.cuh reads
+    kDirectTiles,  // the same, with the order along K that kernels/product_direct.cuh needs
   };
   // Positions from `stored` up to `size` hold zeros.
   struct Axis {
@@ -32,12 +34,24 @@ struct WeightRecipe {
   Axes depth;
 };
 
-// One way to run a region, for all sizes. Its parameters are a Reporter, then the pointers, then the sizes.
+// A matrix of 16-bit elements in a buffer, which a kernel copies in boxes of one swizzled tile row by `box_rows`.
+struct MappedMatrix {
+  int buffer = -1;
+  Dim offset;
+  Dim rows;
+  Dim pitch;
+  Dim columns;
+  int box_rows = 0;
+};
+
+// One way to run a region, for all sizes. Its parameters are the tensor map if it has one, a Reporter, the pointers,
+// and the sizes.
 struct Kernel {
   std::string source;
   std::string tactic;
   std::vector<std::variant<int, WeightRecipe>> pointers;  // an int is a buffer of the schedule
   std::vector<Dim> sizes;
+  std::optional<MappedMatrix> mapped;
   Dim blocks;  // 0 when there is nothing to write
   int threads = 0;
   int shared_bytes = 0;

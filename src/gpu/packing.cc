@@ -42,11 +42,23 @@ int64_t elements_in_tile_row(const WeightRecipe& recipe) {
   return kTileRowBytes / static_cast<int64_t>(bytes_of(recipe.dtype));
 }
 
+bool is_tiled(const WeightRecipe& recipe) { return recipe.form == Form::kTiles || recipe.form == Form::kDirectTiles; }
+
+// Tensor cores give a thread 2 places of every 8. In this order its places among 32 are 8 neighbours.
+std::vector<int64_t> in_fragment_order(const std::vector<int64_t>& offsets) {
+  std::vector<int64_t> ordered(offsets.size());
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    ordered[i] = offsets[i / kColumnGroup * kColumnGroup + i % 8 / 2 * 8 + i % kColumnGroup / 8 * 2 + i % 2];
+  }
+  return ordered;
+}
+
 int64_t packed_elements(const WeightRecipe& recipe) {
   switch (recipe.form) {
     case Form::kAsStored: return element_count(recipe.constant->shape).constant();
     case Form::kMatrix: return count_of(recipe.depth) * count_of(recipe.columns);
     case Form::kTiles:
+    case Form::kDirectTiles:
       return count_of(recipe.batch) * round_up(count_of(recipe.depth), elements_in_tile_row(recipe)) *
              round_up(count_of(recipe.columns), kColumnGroup);
   }
@@ -64,7 +76,7 @@ class Packer {
 
   PackedWeights run() && {
     To* next = static_cast<To*>(result_.data.data());
-    if (recipe_.form == Form::kTiles) {
+    if (is_tiled(recipe_)) {
       write_tiles(next);
     } else {
       const std::vector<int64_t> columns = offsets_of(recipe_.columns);
@@ -99,13 +111,13 @@ class Packer {
   void write_tiles(To* next) {
     constexpr size_t kInRow = kTileRowBytes / sizeof(To);
     constexpr size_t kInChunk = kChunkBytes / sizeof(To);
-    const std::vector<int64_t> columns = offsets_of(recipe_.columns, kColumnGroup);
-    const std::vector<int64_t> depth = offsets_of(recipe_.depth, kInRow);
+    const std::vector<int64_t> columns = in_fragment_order(offsets_of(recipe_.columns, kColumnGroup));
+    std::vector<int64_t> depth = offsets_of(recipe_.depth, kInRow);
+    if (recipe_.form == Form::kDirectTiles) depth = in_fragment_order(depth);
     for (const int64_t batch : offsets_of(recipe_.batch)) {
       for (size_t first = 0; first < depth.size(); first += kInRow) {
         for (size_t row = 0; row < columns.size(); ++row, next += kInRow) {
-          const int64_t column =
-              columns[row / kColumnGroup * kColumnGroup + row % 8 / 2 * 8 + row % kColumnGroup / 8 * 2 + row % 2];
+          const int64_t column = columns[row];
           std::array<From, kInRow> values;
           for (size_t k = 0; k < kInRow; ++k)
             values[k ^ (row % 8 * kInChunk)] = read(column == kZero ? kZero : batch + column, depth[first + k]);
@@ -124,8 +136,7 @@ class Packer {
 }  // namespace
 
 size_t device_bytes(const WeightRecipe& recipe) {
-  return bytes_of(recipe.dtype, packed_elements(recipe)) +
-         (recipe.form == Form::kTiles ? kWidestTile * kTileRowBytes : 0);
+  return bytes_of(recipe.dtype, packed_elements(recipe)) + (is_tiled(recipe) ? kWidestTile * kTileRowBytes : 0);
 }
 
 uint64_t key_of(const WeightRecipe& recipe) {

@@ -2,9 +2,32 @@
 
 #include <array>
 
+#include "gpu/codegen/product_tactic.h"
 #include "provider/memory_plan.h"
 
 namespace glowplug::gpu {
+namespace {
+
+// A tensor map aligns its kernel's parameters to 64 bytes, and the driver copies their padding too.
+constexpr size_t kWordsInAlignment = 8;
+
+std::vector<uint64_t> tensor_map(const MappedMatrix& matrix, char* buffer, std::span<const int64_t> symbols) {
+  constexpr int kElementBytes = 2;
+  const auto value = [&](const Dim& dim) { return static_cast<cuuint64_t>(dim.evaluate(symbols)); };
+  const std::array<cuuint64_t, 2> sizes = {value(matrix.columns), value(matrix.rows)};
+  const cuuint64_t pitch = value(matrix.pitch) * kElementBytes;
+  const std::array<cuuint32_t, 2> box = {kTileRowBytes / kElementBytes, static_cast<cuuint32_t>(matrix.box_rows)};
+  const std::array<cuuint32_t, 2> steps = {1, 1};
+  CUtensorMap map{};
+  check(driver().cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
+                                        buffer + value(matrix.offset) * kElementBytes, sizes.data(), &pitch, box.data(),
+                                        steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                                        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describing a matrix");
+  return {std::begin(map.opaque), std::end(map.opaque)};
+}
+
+}  // namespace
 
 ArenaLayout ArenaLayout::of(const Program& program, std::span<const int64_t> symbols) {
   const ir::Schedule& schedule = *program.schedule;
@@ -31,12 +54,17 @@ Plan::Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout
     if (blocks > INT32_MAX)
       fail(ErrorKind::kUnsupported, "{} needs {} blocks, over CUDA's limit", program.schedule->regions[i].summary(),
            blocks);
-    std::vector<uint64_t> parameters = {address_of(reporting.status), address_of(reporting.start_times), i + 1};
+    std::vector<uint64_t> parameters;
+    if (const auto& mapped = loaded.kernel.mapped) {
+      parameters = tensor_map(*mapped, arena + layout_.offsets[mapped->buffer], symbols);
+    }
+    parameters.insert(parameters.end(), {address_of(reporting.status), address_of(reporting.start_times), i + 1});
     for (size_t slot = 0; slot < loaded.weights.size(); ++slot) {
       const int* buffer = std::get_if<int>(&loaded.kernel.pointers[slot]);
       parameters.push_back(address_of(buffer ? arena + layout_.offsets[*buffer] : loaded.weights[slot]->data.get()));
     }
     for (const Dim& size : loaded.kernel.sizes) parameters.push_back(size.evaluate(symbols));
+    parameters.resize((parameters.size() + kWordsInAlignment - 1) / kWordsInAlignment * kWordsInAlignment);
     launches_.push_back({&loaded, static_cast<unsigned>(blocks), std::move(parameters)});
   }
 }

@@ -1,6 +1,7 @@
 #include "gpu/provider.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "gpu/codegen/kernels.h"
 #include "gpu/engine.h"
@@ -74,6 +75,7 @@ class GpuProvider final : public Provider {
 
   ir::ScheduleRules rules() const override {
     return {.narrow_to_fp16 = settings_.fp16,
+            .fold_norms = settings_.fp16,
             .channel_multiple = 4,
             .weights_along_sum = true,
             .kernel_cost = int64_t{8} << 20};
@@ -91,7 +93,7 @@ class GpuProvider final : public Provider {
       const ir::Region& region = program.schedule->regions[i];
       const Job job{*program.schedule, region, spec_, assumptions,
                     guard_region(*program.schedule, region, assumptions)};
-      std::ranges::move(write_kernels(job, tunes ? kTunedCandidates : 1), std::back_inserter(kernels));
+      std::ranges::move(candidates_for(job, tunes ? kTunedCandidates : 1), std::back_inserter(kernels));
       regions.resize(kernels.size(), i);
     }
 
@@ -127,6 +129,18 @@ class GpuProvider final : public Provider {
   }
 
  private:
+  std::vector<Kernel> candidates_for(const Job& job, int most) const {
+    if (settings_.tactic_words.empty()) return write_kernels(job, most);
+    std::vector<Kernel> kernels = write_kernels(job, std::numeric_limits<int>::max());
+    std::ranges::stable_partition(kernels, [&](const Kernel& kernel) {
+      return std::ranges::all_of(settings_.tactic_words, [&](const std::string& word) {
+        return kernel.tactic.find(word) != std::string::npos;
+      });
+    });
+    kernels.resize(std::min<size_t>(kernels.size(), most));
+    return kernels;
+  }
+
   const Card* card() const { return card_ ? &*card_ : nullptr; }
 
   Settings settings_;

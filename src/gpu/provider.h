@@ -17,6 +17,8 @@ struct Settings {
   bool build_only = false;
   // Time candidate tactics at the first call of each shape class, in place of trusting the cost model.
   bool tune = false;
+  // For tests: where a kernel has tactics whose description holds all of these, take the best of those.
+  std::vector<std::string> tactic_words;
   // For finding races: no graph, no overlap between kernels, no reuse of buffers, and an arena filled with NaNs.
   bool serial = false;
 };

@@ -93,6 +93,7 @@ class Cluster final : Machine {
   void run_warp_instruction();
   void advance_cluster();
   char* shared_bytes(unsigned address, unsigned bytes, unsigned alignment);
+  unsigned swizzled_tile(unsigned address, unsigned rows);
   Mbarrier& mbarrier(unsigned address);
   void settle(unsigned barrier, int arrivals, int64_t bytes);
   static void land(Pipeline<Copy>& copies, size_t end);
@@ -110,6 +111,7 @@ class Cluster final : Machine {
   void ldmatrix_x4(unsigned* words, unsigned row_address, bool transposed) override;
   void mma_m16n8(Operands operands, float* sums, const unsigned* a, unsigned b0, unsigned b1) override;
   void wgmma(Operands operands, float* sums, int columns, unsigned a, unsigned b, bool accumulate) override;
+  void wgmma(Operands operands, float* sums, int columns, const unsigned* a, unsigned b, bool accumulate) override;
   void wgmma_commit() override { thread_->products.commit(); }
   void wgmma_wait(int pending) override;
   void cp_async(unsigned target, const void* source, int bytes, bool valid) override;
@@ -117,6 +119,7 @@ class Cluster final : Machine {
   void cp_async_wait(int pending) override { land(thread_->copies, thread_->copies.end_leaving(pending)); }
   void cp_async_arrive(unsigned barrier) override;
   void cp_async_bulk(unsigned target, const void* source, unsigned bytes, unsigned barrier) override;
+  void cp_async_bulk_tensor(unsigned target, const void* map, int column, int row, unsigned barrier) override;
   void st_async(unsigned target, const void* source, unsigned bytes, unsigned barrier) override;
   unsigned mapa(unsigned address, unsigned rank) override;
   void mbarrier_init(unsigned barrier, int arrivals) override;

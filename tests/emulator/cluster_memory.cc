@@ -66,6 +66,24 @@ void Cluster::cp_async_bulk(unsigned target, const void* source, unsigned bytes,
   transfers_.emplace_back([=, this] { st_async(target, source, bytes, barrier); });
 }
 
+void Cluster::cp_async_bulk_tensor(unsigned target, const void* map, int column, int row, unsigned barrier) {
+  if (!is_aligned(map, 64)) fault("a tensor map is misaligned");
+  MappedMatrix matrix{};
+  std::memcpy(&matrix, map, sizeof matrix);
+  const unsigned bytes = matrix.box_rows * kTileRowBytes;
+  std::memset(shared_bytes(target, bytes, 1024), kPoison, bytes);
+  transfers_.emplace_back([=, this] {
+    std::vector<char> box(bytes);
+    for (size_t at = 0; at < bytes; at += 2) {
+      const size_t x = column + at % kTileRowBytes / 2;
+      const size_t y = row + at / kTileRowBytes;
+      if (x >= matrix.columns || y >= matrix.rows) continue;
+      std::memcpy(&box[at ^ (at >> 3 & 0x70)], matrix.data + y * matrix.pitch_bytes + x * 2, 2);
+    }
+    st_async(target, box.data(), bytes, barrier);
+  });
+}
+
 void Cluster::st_async(unsigned target, const void* source, unsigned bytes, unsigned barrier) {
   if (target / kBlockWindow != barrier / kBlockWindow) fault("a transfer's barrier is not in the block that it writes");
   std::memcpy(shared_bytes(target, bytes, 16), source, bytes);
@@ -102,15 +120,22 @@ void Cluster::mbarrier_wait(unsigned barrier, unsigned parity) {
   for (Mbarrier& state = mbarrier(barrier); state.phase == parity;) wait(state.waiting, "an mbarrier");
 }
 
+// With a base offset of 0 in its descriptor, a tile starts in the first row of the swizzle's eight.
+unsigned Cluster::swizzled_tile(unsigned address, unsigned rows) {
+  if (address % 1024 > kTileRowBytes - 32 || address % 16 != 0) fault("a wgmma operand does not start a swizzled tile");
+  return static_cast<unsigned>(shared_bytes(address - address % 1024, rows * kTileRowBytes, 1024) - shared) +
+         address % 1024;
+}
+
 void Cluster::wgmma(Operands operands, float* sums, int columns, unsigned a, unsigned b, bool accumulate) {
-  // With a base offset of 0 in its descriptor, a tile starts in the first row of the swizzle's eight.
-  const auto tile = [&](unsigned address, unsigned rows) {
-    if (address % 1024 > kTileRowBytes - 32 || address % 16 != 0)
-      fault("a wgmma operand does not start a swizzled tile");
-    return static_cast<unsigned>(shared_bytes(address - address % 1024, rows * kTileRowBytes, 1024) - shared) +
-           address % 1024;
-  };
-  thread_->products.items.push_back({operands, sums, columns, tile(a, 64), tile(b, columns), accumulate});
+  thread_->products.items.push_back(
+      {operands, sums, columns, swizzled_tile(a, 64), swizzled_tile(b, columns), accumulate});
+}
+
+void Cluster::wgmma(Operands operands, float* sums, int columns, const unsigned* a, unsigned b, bool accumulate) {
+  std::array<RowBits, 2> rows{};
+  join_warp(gather_rows, {{a[0], a[1], a[2], a[3]}, nullptr, &rows});
+  thread_->products.items.push_back({operands, sums, columns, 0, swizzled_tile(b, columns), accumulate, rows});
 }
 
 void Cluster::wgmma_wait(int pending) {

@@ -9,8 +9,7 @@
 namespace glowplug::emulator {
 namespace {
 
-// The 32 bytes of a row of A or a column of B that one instruction takes, and their values. tf32 fills only half.
-using RowBits = std::array<uint32_t, 8>;
+// The values of RowBits. tf32 fills only half.
 struct Row {
   __m256d quarters[4];
 };
@@ -96,6 +95,13 @@ void shuffle_lanes(const Lanes& lanes) {
   }
 }
 
+void gather_rows(const Lanes& lanes) {
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    auto& rows = *static_cast<std::array<RowBits, 2>*>(lanes[lane].out);
+    for (int i = 0; i < 16; ++i) rows[i % 2][i % 4 / 2 * 4 + i / 4] = lanes[lane / 4 * 4 + i / 4].in[i % 4];
+  }
+}
+
 WarpInstruction ldmatrix_x4(bool transposed) { return transposed ? load_matrices<true> : load_matrices<false>; }
 
 WarpInstruction mma_m16n8(Operands operands) {
@@ -106,7 +112,10 @@ WarpInstruction mma_m16n8(Operands operands) {
 void WarpgroupProduct::run(const char* shared, int thread) const {
   const int lane = thread % kWarpSize;
   const int top = thread / kWarpSize % 4 * 16 + lane / 4;
-  const std::array rows{swizzled_row(operands, shared, a, top), swizzled_row(operands, shared, a, top + 8)};
+  const auto row = [&](int lower) {
+    return a_rows ? widen(operands, (*a_rows)[lower]) : swizzled_row(operands, shared, a, top + 8 * lower);
+  };
+  const std::array rows{row(0), row(1)};
   for (int i = 0; i < columns / 4; ++i) {
     const Row column = swizzled_row(operands, shared, b, i / 2 * 8 + lane % 4 * 2 + i % 2);
     for (int lower = 0; lower < 2; ++lower) {

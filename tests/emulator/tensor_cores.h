@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "emulator/device/machine.h"
 
@@ -29,6 +30,11 @@ WarpInstruction ldmatrix_x4(bool transposed);
 // in: four words of A and two of B. out: four sums.
 WarpInstruction mma_m16n8(Operands operands);
 
+// The 32 bytes of a row of A or a column of B that one instruction takes.
+using RowBits = std::array<uint32_t, 8>;
+// in: four words of A. out: the RowBits of the thread's two rows.
+void gather_rows(const Lanes& lanes);
+
 // One thread's part in a wgmma of shape m64nNk16, whose operands are K-major under the 128-byte swizzle.
 struct WarpgroupProduct {
   Operands operands;
@@ -37,6 +43,7 @@ struct WarpgroupProduct {
   unsigned a;  // offsets into a shared memory that is aligned to 1024 bytes
   unsigned b;
   bool accumulate;
+  std::optional<std::array<RowBits, 2>> a_rows;  // in place of `a`, if that came from registers
 
   void run(const char* shared, int thread) const;
 };

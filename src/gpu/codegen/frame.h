@@ -31,8 +31,6 @@ struct Frame {
   // Whether each group of `lanes` neighbouring columns reaches just one element.
   bool repeats_over(const ir::Access& access, int lanes) const;
   bool varies_by_column_only(const ir::Access& access) const;
-
- private:
   std::vector<ir::Run> runs(const ir::Access& access, const Axes& axes) const;
 };
 

@@ -9,6 +9,16 @@ int MatrixOperand::vector(int most) const {
   return bounds.empty() ? most : power_of_two_in(depth.domain.back(), most);
 }
 
+std::optional<MappedMatrix> MatrixOperand::as_matrix() const {
+  const std::vector<ir::Run> down = rows.runs(by_row, rows.row);
+  const std::vector<ir::Run> along = depth.runs(by_depth, depth.column);
+  if (!bounds.empty() || rows.count(rows.batch) != 1 || down.size() != 1 || along.size() != 1) return {};
+  const bool rows_are_apart = down[0].stride.is_constant() && along[0].size.is_constant() &&
+                              down[0].stride.constant() >= along[0].size.constant();
+  if (!rows_are_apart) return {};
+  return MappedMatrix{by_row.buffer, by_row.offset, down[0].size, down[0].stride, along[0].size};
+}
+
 void MatrixOperand::write(SourceWriter& writer, std::string_view name, int vector) const {
   std::string row_coordinates;
   std::string tap_coordinates;

@@ -10,9 +10,9 @@ namespace {
 double math_rate(ProductMath math) {
   switch (math) {
     case ProductMath::kScalar: return 90;
-    case ProductMath::kSplit: return 280;
-    case ProductMath::kTensor: return 1600;
-    case ProductMath::kWgmma: return 3800;
+    case ProductMath::kSplit: return 150;
+    case ProductMath::kTensor: return 1100;
+    case ProductMath::kWgmma: return 2000;
   }
   return 1;
 }
@@ -26,7 +26,7 @@ double parts_of(int64_t whole, int64_t part) {
 double estimate_cycles(const ProductTactic& tactic, const ProductSizes& sizes, const DeviceSpec& device) {
   constexpr double kLoadBytesPerCycle = 48;
   constexpr double kLoadLatency = 900;
-  constexpr double kExchangeLatency = 700;
+  constexpr double kExchangeLatency = 500;
   constexpr double kExposedLaunch = 1200;
 
   const double area = tactic.rows * tactic.columns;
@@ -38,10 +38,14 @@ double estimate_cycles(const ProductTactic& tactic, const ProductSizes& sizes, c
   const double steps = parts_of(sizes.steps, tactic.parts());
 
   const double busy_schedulers = std::min(1.0, together * tactic.warps() * tactic.slices / 4);
-  const double math = area * kTileRowBytes / sizes.element_bytes / (math_rate(sizes.math) * busy_schedulers);
+  const double math = area * kTileRowBytes / sizes.element_bytes / (math_rate(tactic.math) * busy_schedulers);
+  const double shared_rows = tactic.rows * std::sqrt(sizes.copies_in_chunk) / std::sqrt(tactic.peers_across);
+  // The first block's weights come while the previous kernel runs.
+  const double resident = tactic.is_direct() ? 1 : std::min(1.0, tactic.stages / steps);
+  const double early = device.has_clusters() && !tactic.persistent ? resident / on_busiest_sm * 0.8 : 0;
   const double load =
-      (tactic.rows * std::sqrt(sizes.copies_in_chunk) + tactic.columns) * kTileRowBytes / kLoadBytesPerCycle;
-  const double step = (std::max(math, load) + 0.25 * std::min(math, load)) * tactic.slices + 40;
+      (shared_rows + tactic.columns * (1 - early) / std::sqrt(tactic.peers_down)) * kTileRowBytes / kLoadBytesPerCycle;
+  const double step = (std::max(math, load) + 0.25 * std::min(math, load)) * tactic.slices + 30;
   const double stalled = steps > tactic.stages ? kLoadLatency / (std::max(tactic.stages - 1, 1) * together) : 0;
   const double loop = steps * std::max(step, stalled);
   const double epilogue = area / tactic.cluster * sizes.epilogue_work / 128 +
@@ -51,7 +55,8 @@ double estimate_cycles(const ProductTactic& tactic, const ProductSizes& sizes, c
     const double tile = tactic.teams > 1 ? std::max(loop, epilogue) : loop + epilogue;
     return kExposedLaunch + kLoadLatency + on_busiest_sm * tile + (tactic.teams > 1 ? std::min(loop, epilogue) : 0);
   }
-  const double latency = kLoadLatency + (tactic.cluster > 1 ? kExchangeLatency : 0);
+  const double latency = kLoadLatency + (tactic.cluster > 1 ? kExchangeLatency : 0) + (tactic.slices > 1 ? 100 : 0) +
+                         (tactic.is_direct() ? 0 : 150);
   const bool leaves_room = fit > on_busiest_sm;
   return on_busiest_sm * (loop + epilogue) + std::ceil(on_busiest_sm / fit) * latency +
          (leaves_room ? 0 : kExposedLaunch);

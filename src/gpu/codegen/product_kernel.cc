@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kChunkBytes = 16;
 constexpr int kStripColumns = 8;
+using Kind = ir::Step::Kind;
 
 class ProductWriter {
  public:
@@ -18,33 +19,56 @@ class ProductWriter {
         job_{job.schedule, problem_.region, job.device, job.assumptions, job.wide_offsets},
         in_chunk_(kChunkBytes / static_cast<int>(bytes_of(problem_.element))),
         epilogue_(epilogue_of(problem_.region, power_of_two_in(problem_.columns(), kStripColumns))),
-        sizes_(measure()) {}
+        sizes_(measure()) {
+    if (const ir::Step* moments = find_step(Kind::kStoreMoments)) epilogue_.result = moments->arguments[0];
+  }
 
   const ProductSizes& sizes() const { return sizes_; }
 
   Kernel write(const ProductTactic& tactic) const {
-    const Dim tiles =
-        problem_.batches() * ceil_div(problem_.rows(), tactic.rows) * ceil_div(problem_.columns(), tactic.columns);
+    const Dim bands = ceil_div(problem_.rows(), int64_t{tactic.rows} * tactic.peers_down) * tactic.peers_down;
+    const Dim tiles = problem_.batches() * bands * ceil_div(problem_.columns(), tactic.columns);
     SourceWriter writer(job_);
-    write_problem(writer);
+    write_problem(writer, tactic);
+    write_norms(writer);
     write_tactic(writer, tactic);
-    writer.size_function("tiles", tiles);
-    const Kernel launch{.tactic = tactic.describe(sizes_),
-                        .blocks = tactic.persistent ? min(tiles, job_.device.sm_count) : tiles * tactic.cluster,
-                        .threads = tactic.threads(sizes_),
-                        .shared_bytes = tactic.shared_bytes(sizes_),
-                        .cluster = tactic.cluster};
-    const int blocks_on_sm = tactic.blocks_on_sm(sizes_, job_.device);
-    if (sizes_.math == ProductMath::kWgmma) {
-      return std::move(writer).finish("product_sm90.cuh", "Sm90Product<K, Params>(p).run()", launch, blocks_on_sm);
+    write_registers(writer, tactic);
+    if (tactic.has_loader_warps()) writer.size_function("tiles", tiles);
+    const int resident = job_.device.sm_count / tactic.peers() * tactic.peers();
+    Kernel launch{.tactic = tactic.describe(),
+                  .blocks = tactic.persistent ? min(tiles, resident) : tiles * tactic.cluster,
+                  .threads = tactic.threads(sizes_),
+                  .shared_bytes = tactic.shared_bytes(sizes_),
+                  .cluster = tactic.cluster * tactic.peers()};
+    if (tactic.feed == ProductFeed::kMapped) {
+      writer.line("DEVICE static const TensorMap* map(const Params& p) {{ return &p.map; }}");
+      launch.mapped = problem_.a.as_matrix();
+      launch.mapped.value().box_rows = tactic.rows / tactic.peers_across;
     }
+    const auto finish = [&](std::string_view skeleton, std::string_view call) {
+      return std::move(writer).finish(skeleton, call, launch, tactic.blocks_on_sm(sizes_, job_.device));
+    };
+    if (tactic.is_direct()) return finish("product_direct.cuh", "DirectProduct<K, Params>(p).run()");
+    if (tactic.has_loader_warps()) return finish("product_sm90.cuh", "Sm90Product<K, Params>(p).run()");
     constexpr std::array kMath = {"Scalar", "Tensor", "Split"};
-    const std::string call = fmt::format("product_kernel<K, {}Math<K>>(p)", kMath[static_cast<int>(sizes_.math)]);
-    return std::move(writer).finish("product.cuh", call, launch, blocks_on_sm);
+    return finish("product.cuh", fmt::format("product_kernel<K, {}Math<K>>(p)", kMath[static_cast<int>(tactic.math)]));
   }
 
  private:
   int step_depth() const { return in_chunk_ * (kTileRowBytes / kChunkBytes); }
+
+  const ir::Step* find_step(Kind kind) const {
+    const auto found = std::ranges::find(job_.region.steps, kind, &ir::Step::kind);
+    return found == job_.region.steps.end() ? nullptr : &*found;
+  }
+  // Whether the weights are packed and A can be read a word or more at a time.
+  bool streams() const { return problem_.weights && problem_.depth() != 0 && problem_.a.vector(in_chunk_) > 1; }
+
+  bool can_map() const {
+    // A tensor map's coordinates have 32 bits.
+    return !job_.wide_offsets && problem_.a.vector(in_chunk_) == in_chunk_ && problem_.a.as_matrix() &&
+           job_.buffer(problem_.a.by_row).role != ir::Buffer::Role::kConstant;
+  }
 
   ProductMath choose_math() const {
     // In a shorter sum, the error of splitting would stand out against fp32's own.
@@ -59,8 +83,7 @@ class ProductWriter {
     if (problem_.element != DType::kFloat16 && !(problem_.element == DType::kBfloat16 && device.has_async_copies())) {
       return ProductMath::kScalar;
     }
-    const bool streams = problem_.weights && depth != 0 && problem_.a.vector(in_chunk_) > 1;
-    return device.has_wgmma() && streams ? ProductMath::kWgmma : ProductMath::kTensor;
+    return device.has_wgmma() && streams() ? ProductMath::kWgmma : ProductMath::kTensor;
   }
 
   ProductSizes measure() const {
@@ -73,22 +96,29 @@ class ProductWriter {
       work += step.kind == ir::Step::Kind::kApply && std::ranges::count(kCostly, step.op) > 0 ? 12 : 1;
     }
     const DType sum = computed_type(job_.region.anchor->dtype);
-    return {.math = choose_math(),
+    const ProductMath math = choose_math();
+    const ir::Step* norm = find_step(Kind::kInverseDeviation);
+    const int64_t moments = norm != nullptr ? norm->node->shape.back().constant() / ir::kMomentSpan * 2 : 0;
+    return {.math = math,
             .batches = job_.example(problem_.batches()),
             .rows = job_.example(problem_.rows()),
             .columns = job_.example(problem_.columns()),
             .steps = job_.example(ceil_div(problem_.depth(), step_depth())),
             .steps_are_fixed = problem_.depth().is_constant(),
+            .can_map = can_map(),
+            .can_feed_directly = (math == ProductMath::kTensor || math == ProductMath::kWgmma) && streams(),
+            .slides = !problem_.a.bounds.empty(),
             .element_bytes = kChunkBytes / in_chunk_,
             .sum_bytes = static_cast<int>(bytes_of(sum)),
             .sums_are_fp32 = sum == DType::kFloat32,
             .copies_in_chunk = in_chunk_ / problem_.a.vector(in_chunk_),
             .epilogue_work = work,
             .row_registers = fetched.by_row * pieces,
-            .column_registers = fetched.by_column * pieces};
+            .column_registers = fetched.by_column * pieces,
+            .moment_registers = static_cast<int>(moments + 3) / 4};
   }
 
-  void write_problem(SourceWriter& writer) const {
+  void write_problem(SourceWriter& writer, const ProductTactic& tactic) const {
     writer.line("using Element = {};", cuda_type(problem_.element));
     writer.size_function("rows", problem_.rows());
     writer.size_function("columns", problem_.columns());
@@ -97,13 +127,36 @@ class ProductWriter {
     writer.flag("kWholeSteps", is_multiple(problem_.depth(), step_depth()));
     writer.flag("kPacked", problem_.weights.has_value());
     problem_.a.write(writer, "A", problem_.a.vector(in_chunk_));
-    if (problem_.weights) {
+    if (std::optional<WeightRecipe> weights = problem_.weights) {
+      if (tactic.is_direct()) weights->form = WeightRecipe::Form::kDirectTiles;
       writer.line("using B = A;\nDEVICE static const char* weights(const Params& p) {{ return {}; }}",
-                  writer.pointer(*problem_.weights, "char"));
+                  writer.pointer(*weights, "char"));
     } else {
       problem_.b->write(writer, "B", problem_.b->vector(in_chunk_));
     }
     write_steps(writer, "Epilogue", problem_.frame, epilogue_);
+  }
+
+  // See kernels/row_moments.cuh.
+  void write_norms(SourceWriter& writer) const {
+    const auto write_address = [&](const ir::Step& step) {
+      writer.line("DEVICE static float* moments(const Params& p, At at) {{ return {} + {}; }}",
+                  writer.pointer(step.access), problem_.frame.offset(writer, step.access));
+    };
+    const ir::Step* stored = find_step(Kind::kStoreMoments);
+    writer.flag("kStoresMoments", stored != nullptr);
+    if (stored != nullptr) write_address(*stored);
+
+    const ir::Step* loaded = find_step(Kind::kInverseDeviation);
+    writer.line("struct Norm {{");
+    writer.constant("kWidth", loaded != nullptr ? static_cast<int>(loaded->node->shape.back().constant()) : 0);
+    if (loaded != nullptr) {
+      const ir::Normalize& how = *loaded->node->as<ir::Normalize>();
+      writer.flag("kCentred", how.centred);
+      writer.line("DEVICE static float epsilon() {{ return {}; }}", float_literal(DType::kFloat32, how.epsilon));
+      write_address(*loaded);
+    }
+    writer.line("}};");
   }
 
   void write_tactic(SourceWriter& writer, const ProductTactic& tactic) const {
@@ -118,26 +171,37 @@ class ProductWriter {
     writer.constant("kExchangeBytes", tactic.exchange_bytes(sizes_));
     writer.flag("kPersistent", tactic.persistent);
     writer.flag("kWholeColumns", is_multiple(problem_.columns(), tactic.columns));
-
-    // A block that has an SM to itself moves registers from its loaders to the warps that hold the sums.
-    constexpr int kLoaderRegisters = 72;
-    constexpr int kTeamRegisters = 216;
-    const bool moves_registers = tactic.persistent && tactic.sum_registers(sizes_) > 64;
-    writer.constant("kLoaderRegisters", kLoaderRegisters);
-    writer.constant("kTeamRegisters", moves_registers ? kTeamRegisters : 0);
-    const int budget = moves_registers
-                           ? kTeamRegisters
-                           : std::min(255, 65536 / (tactic.threads(sizes_) * tactic.blocks_on_sm(sizes_, job_.device)));
-    write_fetch_distances(writer, tactic,
-                          budget - tactic.sum_registers(sizes_) - (sizes_.math == ProductMath::kWgmma ? 36 : 80));
+    writer.constant("kPeersDown", tactic.peers_down);
+    writer.constant("kPeersAcross", tactic.peers_across);
+    writer.flag("kMapped", tactic.feed == ProductFeed::kMapped);
+    if (tactic.is_direct()) {
+      const int64_t unused = sizes_.steps * step_depth() - problem_.depth().constant();
+      writer.constant("kStepsOfPart", static_cast<int>(sizes_.steps) / tactic.parts());
+      writer.flag("kLastRunIsEmpty", tactic.parts() == 1 && unused >= step_depth() / 2);
+      writer.flag("kWgmma", tactic.math == ProductMath::kWgmma);
+      writer.flag("kBulkCopies", job_.device.has_clusters());
+    }
   }
 
-  // The epilogue's loads start as far ahead as the spare registers allow; those that differ by row matter more.
-  void write_fetch_distances(SourceWriter& writer, const ProductTactic& tactic, int spare) const {
+  // The epilogue's loads start as far ahead as the spare registers allow; those that differ by row matter most.
+  void write_registers(SourceWriter& writer, const ProductTactic& tactic) const {
     constexpr int kAll = 8;
+    const bool mapped = tactic.feed == ProductFeed::kMapped;
+    const int of_team = tactic.moves_registers(sizes_) ? (mapped ? 232 : 216) : 0;
+    writer.constant("kLoaderRegisters", mapped ? 40 : 72);
+    writer.constant("kTeamRegisters", of_team);
+    const int threads_on_sm = (tactic.threads(sizes_) + 127) / 128 * 128 * tactic.blocks_on_sm(sizes_, job_.device);
+    int spare = (of_team > 0 ? of_team : std::min(255, 65536 / threads_on_sm)) - tactic.registers(sizes_);
+
     const int rows_in_group = tactic.parts() > 1 ? 1 : tactic.rows / tactic.warps_down / 8;
-    const int groups =
-        std::max(1, tactic.rows * tactic.columns / (tactic.warps() * 256 * tactic.parts() * rows_in_group));
+    const int strips_at_once = tactic.warps() * tactic.parts() * rows_in_group;
+    const int groups = (tactic.rows * tactic.columns / (8 * kColumnGroup) + strips_at_once - 1) / strips_at_once;
+    // A direct kernel cannot stop for its moments: its activations are in the same queue.
+    const int moments = sizes_.moment_registers * (tactic.parts() > 1 ? groups : rows_in_group);
+    const bool holds_moments = !tactic.has_loader_warps();
+    writer.flag("kHoldsPartialMoments", holds_moments);
+    spare -= holds_moments ? moments : 0;
+
     const int by_row = sizes_.row_registers * rows_in_group;
     const int ahead = by_row == 0 ? kAll : std::clamp((spare - sizes_.column_registers) / by_row, 0, kAll);
     spare -= std::min(ahead, groups) * by_row;

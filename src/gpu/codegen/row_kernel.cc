@@ -106,7 +106,7 @@ Kernel write_row_kernel(const Job& job) {
   writer.constant("kTeam", tactic.team);
   writer.constant("kKept", tactic.kept);
   writer.flag("kAcross", tactic.across);
-  writer.flag("kFetchAhead", tactic.kept <= 2);
+  writer.flag("kFetchAhead", tactic.kept <= 2 && anchor.is<ir::Softmax, ir::Normalize>());
   writer.flag("kMayExceed",
               !columns.is_constant() || columns.constant() > int64_t{tactic.kept} * tactic.team * tactic.lanes);
   writer.size_function("rows", rows);

@@ -68,19 +68,20 @@ void SourceWriter::size_function(std::string_view name, const Dim& dim, std::str
 Kernel SourceWriter::finish(std::string_view skeleton, std::string_view call, Kernel launch, int blocks_on_sm) && {
   constant("kThreads", launch.threads);
   if (sizes_.empty()) sizes_.emplace_back(0);  // C++ has no empty arrays
-  launch.source = fmt::format(R"(#include "types.cuh"
+  launch.source =
+      fmt::format(R"(#include "types.cuh"
 using Index = i{bits};
 using Position = u{bits};
 #include "{skeleton}"
-struct Params {{ Reporter reporter; void* pointers[{pointers}]; i64 sizes[{sizes}]; }};
+struct Params {{ {map}Reporter reporter; void* pointers[{pointers}]; i64 sizes[{sizes}]; }};
 struct K {{
 {members}}};
 extern "C" __global__ void __launch_bounds__({threads}, {blocks}) {name}(const __grid_constant__ Params p) {{ {call}; }}
 )",
-                              fmt::arg("bits", job_.wide_offsets ? 64 : 32), fmt::arg("skeleton", skeleton),
-                              fmt::arg("pointers", pointers_.size()), fmt::arg("sizes", sizes_.size()),
-                              fmt::arg("members", text_), fmt::arg("threads", launch.threads),
-                              fmt::arg("blocks", blocks_on_sm), fmt::arg("name", kKernelName), fmt::arg("call", call));
+                  fmt::arg("bits", job_.wide_offsets ? 64 : 32), fmt::arg("skeleton", skeleton),
+                  fmt::arg("map", launch.mapped ? "TensorMap map; " : ""), fmt::arg("pointers", pointers_.size()),
+                  fmt::arg("sizes", sizes_.size()), fmt::arg("members", text_), fmt::arg("threads", launch.threads),
+                  fmt::arg("blocks", blocks_on_sm), fmt::arg("name", kKernelName), fmt::arg("call", call));
   launch.pointers = std::move(pointers_);
   launch.sizes = std::move(sizes_);
   return launch;

@@ -15,6 +15,11 @@ constexpr std::string_view kLaneColumn = "(at.column + lane)";
 
 bool is_fetched(const ir::Step& step) { return step.kind == Kind::kLoad && step.lookups.empty(); }
 
+// Such a load may start before the previous kernel has finished, and serves all rows.
+bool is_column_weight(const Job& job, const Frame& frame, const ir::Step& step) {
+  return job.buffer(step.access).role == ir::Buffer::Role::kConstant && frame.varies_by_column_only(step.access);
+}
+
 std::string_view combiner(ir::Combine combine) {
   switch (combine) {
     case ir::Combine::kSum: return "add";
@@ -42,11 +47,12 @@ class StepWriter {
     writer_.constant("kLanes", range_.lanes);
     write_fetch("Fetched", "fetch", false);
     write_fetch("Columns", "fetch_column", true);
+    write_prefetch();
     const bool anchored = steps_[range_.first].kind == Kind::kAnchor;
     if (anchored) writer_.line("using Anchor = {};", register_type(range_.first));
     writer_.line(
         "DEVICE static auto finish(const Params& p, At at, const Fetched& fetch, const Columns& fetch_column{}) {{",
-        anchored ? ", const Pack<Anchor, kLanes>& anchor" : "");
+        anchored ? ", const Pack<Anchor, kLanes>& anchor, RowMoments moments = {}" : "");
     for (int i = range_.first; i < range_.end; ++i) write_step(i);
     if (range_.result >= 0) writer_.line("return {};", all_lanes("result", range_.result));
     writer_.line("}}\n}};");
@@ -85,7 +91,7 @@ class StepWriter {
     std::string loads;
     for (int i = range_.first; i < range_.end; ++i) {
       const ir::Step& step = steps_[i];
-      if (!is_fetched(step) || frame_.varies_by_column_only(step.access) != by_column) continue;
+      if (!is_fetched(step) || is_column_weight(job_, frame_, step) != by_column) continue;
       names_[i] = fmt::format("{}.v{}", function, i);
       uniform_[i] = frame_.repeats_over(step.access, range_.lanes);
       if (uniform_[i] || is_whole(step)) {
@@ -98,6 +104,15 @@ class StepWriter {
     }
     writer_.line("struct {0} {{ {1}}};\nDEVICE static {0} {2}(const Params& p, At at) {{\n{0} {2};\n{3}return {2};\n}}",
                  type, members, function, loads);
+  }
+
+  void write_prefetch() {
+    writer_.line("DEVICE static void prefetch_column(const Params& p, At at) {{");
+    for (const ir::Step& step : std::span(steps_).subspan(range_.first, range_.end - range_.first)) {
+      if (is_fetched(step) && is_column_weight(job_, frame_, step))
+        writer_.line("prefetch_line({});", address(step, false));
+    }
+    writer_.line("}}");
   }
 
   void write_step(int i) {
@@ -113,6 +128,9 @@ class StepWriter {
       case Kind::kApply: return define(i, are_uniform(step.arguments), application(step));
       case Kind::kAnchor: return define(i, false, rounded(step, "anchor[lane]"));
       case Kind::kStore: return step.lookups.empty() ? write_store(i) : write_scatter(i);
+      case Kind::kMean: return define(i, true, "moments.mean");
+      case Kind::kInverseDeviation: return define(i, true, "moments.inverse_deviation");
+      case Kind::kStoreMoments: return;  // the skeleton does this, with the range's result
     }
   }
 
@@ -235,7 +253,7 @@ FetchRegisters fetch_registers(const Job& job, const Frame& frame, const StepRan
     if (!is_fetched(step)) continue;
     const int lanes = frame.repeats_over(step.access, range.lanes) ? 1 : range.lanes;
     const int count = static_cast<int>(bytes_of(job.buffer(step.access).dtype, lanes) + 3) / 4;
-    (frame.varies_by_column_only(step.access) ? registers.by_column : registers.by_row) += count;
+    (is_column_weight(job, frame, step) ? registers.by_column : registers.by_row) += count;
   }
   return registers;
 }

@@ -20,9 +20,10 @@ StepRange epilogue_of(const ir::Region& region, int lanes);
 StepRange prologue_of(const ir::Region& region, int lanes);
 
 // Writes a struct that runs the steps in three parts, so that a skeleton can start the loads early:
-//   Fetched fetch(p, at)          the loads that differ from row to row
-//   Columns fetch_column(p, at)   the loads that do not
-//   finish(p, at, fetched, columns[, anchor])
+//   Columns fetch_column(p, at)   the loads of constants that are the same for all rows
+//   prefetch_column(p, at)        brings those as far as L2
+//   Fetched fetch(p, at)          the other loads
+//   finish(p, at, fetched, columns[, anchor[, moments]])
 void write_steps(SourceWriter& writer, std::string_view name, const Frame& frame, const StepRange& range);
 
 struct FetchRegisters {

@@ -3,6 +3,12 @@
 
 #include "memory.cuh"
 
+// Of the row that an epilogue is in, where it applies a layer norm.
+struct RowMoments {
+  float mean;
+  float inverse_deviation;
+};
+
 namespace op {
 
 template <class T>

@@ -13,8 +13,10 @@ template <class K, class Params>
 DEVICE void map_kernel(const Params& p) {
   using Steps = typename K::Steps;
   const Position first = (Position(blockIdx.x) * K::kThreads + threadIdx.x) * Steps::kLanes;
+  const At at{0, 0, lesser(first, K::columns(p) - Steps::kLanes)};
+  const auto factors = Steps::fetch_column(p, at);
   await_inputs(p.reporter);
-  if (first < K::columns(p)) run_steps<Steps>(p, At{0, 0, first});
+  if (first < K::columns(p)) Steps::finish(p, at, Steps::fetch(p, at), factors);
 }
 
 // Scatter's store. Elements narrower than a word are swapped with their whole word, so neighbours are not lost.

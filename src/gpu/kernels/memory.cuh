@@ -29,9 +29,9 @@ struct Reporter {
 };
 
 // Every thread that touches an activation calls this first.
-DEVICE void await_inputs(const Reporter& reporter) {
+DEVICE void await_inputs(const Reporter& reporter, bool trigger = true) {
   wait_for_previous_kernel();
-  let_next_kernel_launch();
+  if (trigger) let_next_kernel_launch();
   if (reporter.start_times != nullptr && blockIdx.x == 0 && threadIdx.x == 0) {
     reporter.start_times[reporter.kernel - 1] = nanoseconds();
   }

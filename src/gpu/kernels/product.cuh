@@ -58,6 +58,7 @@ DEVICE void product_kernel(const Params& p) {
     for (int i = 0; i < lesser(kAhead, steps.count); ++i)
       b.load(p, stages + i * kStageBytes + kABytes, steps.first + i);
   }
+  TileOutput<K, Params> output(p, origin, threadIdx.x / kWarpSize, rank);
   await_inputs(p.reporter);
   NO_UNROLL for (int i = 0; i < kAhead; ++i) {
     if (i < steps.count) {
@@ -66,7 +67,7 @@ DEVICE void product_kernel(const Params& p) {
     }
     commit_copies();
   }
-  TileOutput<K, Params> output(p, origin, threadIdx.x / kWarpSize, rank);
+  output.start();
 
   Math math;
   NO_UNROLL for (int i = 0; i < steps.count; ++i) {

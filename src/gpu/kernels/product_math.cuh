@@ -8,16 +8,18 @@ struct WarpSums {
   using Tiling = WarpTiling<K>;
   typename Tiling::Sums sums = {};
 
-  // Loads the fragments for 32 bytes along K: one for each block of A, one for each two blocks of B.
-  DEVICE static void load_fragments(u32 (&a)[Tiling::kDown][4], u32 (&b)[Tiling::kAcross / 2][4], const char* a_tile,
-                                    const char* b_tile, int warp, int quarter) {
+  // These load the fragments for 32 bytes along K: one for each block of A, one for each two blocks of B.
+  DEVICE static void load_a(u32 (&a)[Tiling::kDown][4], const char* tile, int warp, int quarter) {
     const int lane = threadIdx.x % kWarpSize;
     UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
-      load_matrices(a[i], shared_address(a_tile) + chunk_offset(lane % 16, quarter * 2 + lane / 16) +
+      load_matrices(a[i], shared_address(tile) + chunk_offset(lane % 16, quarter * 2 + lane / 16) +
                               Tiling::first_row(warp, i) * kTileRowBytes);
     }
+  }
+  DEVICE static void load_b(u32 (&b)[Tiling::kAcross / 2][4], const char* tile, int warp, int quarter) {
+    const int lane = threadIdx.x % kWarpSize;
     UNROLL for (int j = 0; j < Tiling::kAcross / 2; ++j) {
-      load_matrices(b[j], shared_address(b_tile) + chunk_offset(lane / 16 * 8 + lane % 8, quarter * 2 + lane / 8 % 2) +
+      load_matrices(b[j], shared_address(tile) + chunk_offset(lane / 16 * 8 + lane % 8, quarter * 2 + lane / 8 % 2) +
                               (Tiling::first_column(warp) + j * 16) * kTileRowBytes);
     }
   }
@@ -31,12 +33,18 @@ struct TensorMath : WarpSums<K> {
   DEVICE void multiply(const char* a_tile, const char* b_tile, int warp) {
     UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
       u32 a[Tiling::kDown][4];
-      u32 b[Tiling::kAcross / 2][4];
-      this->load_fragments(a, b, a_tile, b_tile, warp, quarter);
-      UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
-        UNROLL for (int j = 0; j < Tiling::kAcross; ++j) {
-          multiply_fragments<typename K::Element>(this->sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
-        }
+      this->load_a(a, a_tile, warp, quarter);
+      multiply_quarter(this->sums, a, b_tile, warp, quarter);
+    }
+  }
+
+  DEVICE static void multiply_quarter(typename Tiling::Sums& sums, const u32 (&a)[Tiling::kDown][4], const char* b_tile,
+                                      int warp, int quarter) {
+    u32 b[Tiling::kAcross / 2][4];
+    WarpSums<K>::load_b(b, b_tile, warp, quarter);
+    UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
+      UNROLL for (int j = 0; j < Tiling::kAcross; ++j) {
+        multiply_fragments<typename K::Element>(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
       }
     }
   }
@@ -62,7 +70,8 @@ struct SplitMath : WarpSums<K> {
     UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
       u32 a[Tiling::kDown][4], a_low[Tiling::kDown][4];
       u32 b[Tiling::kAcross / 2][4], b_low[Tiling::kAcross / 2][4];
-      this->load_fragments(a, b, a_tile, b_tile, warp, quarter);
+      this->load_a(a, a_tile, warp, quarter);
+      this->load_b(b, b_tile, warp, quarter);
       UNROLL for (int i = 0; i < Tiling::kDown; ++i) split(a[i], a_low[i]);
       UNROLL for (int j = 0; j < Tiling::kAcross / 2; ++j) split(b[j], b_low[j]);
       UNROLL for (int i = 0; i < Tiling::kDown; ++i) {

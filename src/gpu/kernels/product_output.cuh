@@ -5,6 +5,7 @@
 #include "element.cuh"
 #include "product_tile.cuh"
 #include "ptx_sm90.cuh"
+#include "row_moments.cuh"
 
 // How warps divide a tile: each holds kDown x kAcross blocks of 16 x 8, in the tensor cores' register layout.
 template <class K>
@@ -16,6 +17,12 @@ struct WarpTiling {
   DEVICE static int first_row(int warp, int block) { return (block * K::kWarpsDown + warp % K::kWarpsDown) * 16; }
   DEVICE static int first_column(int warp) { return warp / K::kWarpsDown * kAcross * 8; }
 };
+
+template <int kDown, int kAcross>
+DEVICE void await_wgmma_sums(float (&sums)[kDown][kAcross][4]) {
+  wgmma_wait<0>();
+  UNROLL for (int i = 0; i < kDown * kAcross * 4; ++i) pin_register(sums[i / 4 / kAcross][i / 4 % kAcross][i % 4]);
+}
 
 // The unit of work is a strip: 8 rows by 32 columns of one warp, so 8 neighbouring columns for each thread.
 template <class K, class Params>
@@ -33,6 +40,7 @@ class TileOutput {
   // Strips are finished in groups that share their columns.
   static constexpr int kInGroup = kParts == 1 ? kStripsDown : 1;
   static constexpr int kGroups = kParts == 1 ? kStripsOfWarp / kStripsDown : ceil_div(kStrips, kParts* Tiling::kWarps);
+  static constexpr int kDistinctRows = kParts == 1 ? kInGroup : kGroups;
 
  public:
   // One thread calls this before the cluster's barrier.
@@ -41,31 +49,42 @@ class TileOutput {
     barrier_arrive_expecting(barrier, (kStrips - rank + K::kCluster - 1) / K::kCluster * kParts * kStripBytes);
   }
 
-  // Starts the epilogue's loads, so that they travel while the product runs. `warp` counts through all slices.
+  // Starts the epilogue's loads of weights. `warp` counts through all slices.
   DEVICE TileOutput(const Params& p, At origin, int warp, int rank) : p_(p), origin_(origin), warp_(warp), rank_(rank) {
     UNROLL for (int group = 0; group < kGroups; ++group) {
-      if (group < K::kGroupsAhead) fetch(group);
-      if (group < K::kColumnsAhead) fetch_columns(group);
+      if (group < K::kColumnsAhead)
+        fetch_columns(group);
+      else if (!K::kPersistent)
+        Epilogue::prefetch_column(p_, nearest_place(group, 0, 0));
     }
+  }
+
+  // Starts its loads of activations, so that they travel while the product runs.
+  DEVICE void start() {
+    if constexpr (K::Norm::kWidth > 0) {
+      UNROLL for (int row = 0; row < kDistinctRows; ++row) {
+        partial_moments_[row].start(
+            K::Norm::moments(p_, kParts == 1 ? nearest_place(0, row, 0) : nearest_place(row, 0, 0)));
+      }
+      if constexpr (!K::kHoldsPartialMoments) settle_moments();
+    }
+    UNROLL for (int group = 0; group < lesser(kGroups, K::kGroupsAhead); ++group) fetch(group);
   }
 
   DEVICE void finish(const typename Tiling::Sums& sums, char* exchange, u32 barrier) {
     if constexpr (kParts > 1) deal_out(sums, exchange, barrier);
+    if constexpr (K::Norm::kWidth > 0 && K::kHoldsPartialMoments) settle_moments();
+    if constexpr (K::kCluster > 1)
+      barrier_wait(barrier, 0);
+    else if constexpr (kParts > 1)
+      sync_group(kExchangeBarrier, Tiling::kWarps * K::kSlices * kWarpSize);
     UNROLL for (int group = 0; group < kGroups; ++group) {
       if (group + K::kGroupsAhead < kGroups) fetch(group + K::kGroupsAhead);
       if (group + K::kColumnsAhead < kGroups) fetch_columns(group + K::kColumnsAhead);
       if (kParts > 1 && strip_number(group, 0) >= kStrips) continue;
       UNROLL for (int i = 0; i < kInGroup; ++i) {
         const Strip strip = kParts > 1 ? gather(exchange, slot(group)) : strip_of(sums, group * kInGroup + i);
-        UNROLL for (int piece = 0; piece < kPieces; ++piece) {
-          Pack<Sum, Epilogue::kLanes> values;
-          UNROLL for (int lane = 0; lane < Epilogue::kLanes; ++lane) values[lane] =
-              strip[piece * Epilogue::kLanes + lane];
-          const At at = place(group, i, piece);
-          if (at.row < K::rows(p_) && (K::kWholeColumns || at.column < K::columns(p_))) {
-            Epilogue::finish(p_, at, fetched_[group][i][piece], columns_[group][piece], values);
-          }
-        }
+        UNROLL for (int piece = 0; piece < kPieces; ++piece) finish_piece(strip, group, i, piece);
       }
     }
   }
@@ -90,6 +109,29 @@ class TileOutput {
     const bool inside = K::kWholeColumns && kParts == 1;
     return {at.batch, lesser(at.row, K::rows(p_) - 1),
             inside ? at.column : lesser<Position>(at.column, K::columns(p_) - Epilogue::kLanes)};
+  }
+
+  DEVICE void finish_piece(const Strip& strip, int group, int i, int piece) const {
+    Pack<Sum, Epilogue::kLanes> values;
+    UNROLL for (int lane = 0; lane < Epilogue::kLanes; ++lane) values[lane] = strip[piece * Epilogue::kLanes + lane];
+    const At at = place(group, i, piece);
+    const bool inside = at.row < K::rows(p_) && (K::kWholeColumns || at.column < K::columns(p_));
+    const auto run = [&] {
+      return Epilogue::finish(p_, at, fetched_[group][i][piece], columns_[group][piece], values,
+                              moments_[kParts == 1 ? i : group]);
+    };
+    if constexpr (K::kStoresMoments) {
+      Pack<float, 8> row{};
+      if (inside) row = run();
+      const Pack<float, 2> moments = partial_moments(row);
+      if (inside && lane() % 4 == 0) store<2>(K::moments(p_, at) + at.column / kColumnGroup * 2, moments);
+    } else if (inside) {
+      run();
+    }
+  }
+
+  DEVICE void settle_moments() {
+    UNROLL for (int row = 0; row < kDistinctRows; ++row) moments_[row] = partial_moments_[row].finish(p_.reporter);
   }
 
   DEVICE void fetch(int group) {
@@ -132,10 +174,6 @@ class TileOutput {
         }
       }
     }
-    if constexpr (K::kCluster > 1)
-      barrier_wait(barrier, 0);
-    else
-      sync_group(kExchangeBarrier, Tiling::kWarps * K::kSlices * kWarpSize);
   }
 
   // Parts are added in order, so the result is the same on every run.
@@ -157,4 +195,6 @@ class TileOutput {
   int rank_;
   typename Epilogue::Fetched fetched_[kGroups][kInGroup][kPieces];
   typename Epilogue::Columns columns_[kGroups][kPieces];
+  MomentsFetch<typename K::Norm> partial_moments_[kDistinctRows];
+  RowMoments moments_[kDistinctRows] = {};
 };

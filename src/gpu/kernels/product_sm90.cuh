@@ -1,6 +1,7 @@
-// Products and implicit-GEMM convolutions with packed fp16 or bf16 weights on sm_90. One warpgroup loads; the others
+// Products and implicit-GEMM convolutions with packed fp16 or bf16 weights on sm_90. The last warps load; the others
 // multiply with wgmma. A block stays for as many tiles as fall to it, and with two teams one multiplies while the
-// other runs its epilogue. Shared memory holds the stages, the exchange of partial sums, and the barriers.
+// other runs its epilogue. Peers are the blocks of a cluster that need the same tile of one operand: each loads a part
+// for all. Shared memory holds the stages, the exchange of partial sums, and the barriers.
 #pragma once
 
 #include "product_output.cuh"
@@ -10,11 +11,11 @@ constexpr int kWarpgroup = 4 * kWarpSize;
 template <class K, class Params>
 class Sm90Product {
   using Tiling = WarpTiling<K>;
-  static constexpr int kTeamThreads = Tiling::kWarps * kWarpSize;
+  static constexpr int kMultiplyingWarps = K::kTeams * Tiling::kWarps;
   static constexpr int kABytes = K::kRows * kTileRowBytes;
   static constexpr int kBBytes = K::kColumns * kTileRowBytes;
   static constexpr int kStageBytes = kABytes + kBBytes;
-  static constexpr int kBarrierBytes = 8;
+  static constexpr int kPeers = K::kPeersDown * K::kPeersAcross;
 
   // A place in the ring of stages.
   struct Cursor {
@@ -36,27 +37,29 @@ class Sm90Product {
   DEVICE void run() const {
     if (threadIdx.x == 0) {
       for (int stage = 0; stage < K::kStages; ++stage) {
-        barrier_init(filled(stage), kWarpgroup + 1);
-        barrier_init(emptied(stage), Tiling::kWarps);
+        barrier_init(filled(stage), K::kMapped ? 1 : kWarpgroup + 1);
+        barrier_init(emptied(stage), Tiling::kWarps * kPeers);
       }
       for (int team = 0; team < K::kTeams; ++team) barrier_init(turn(team), Tiling::kWarps);
       if constexpr (K::kCluster > 1) TileOutput<K, Params>::expect_partial_sums(exchanged(), rank_);
       publish_barriers();
     }
     sync_block();
-    if constexpr (K::kCluster > 1) cluster_arrive();
+    if constexpr (K::kCluster * kPeers > 1) cluster_arrive();
+    if constexpr (kPeers > 1) cluster_wait();
     // Through a shuffle, so that the compiler knows the whole warp to agree.
     const int warp = shuffle_bits(threadIdx.x / kWarpSize, 0);
-    if (warp < 4) {
+    if (warp >= kMultiplyingWarps) {
       if constexpr (K::kTeamRegisters > 0) shrink_registers<K::kLoaderRegisters>();
-      load_tiles();
+      if (!K::kMapped || loader() == 0) load_tiles();
     } else {
       if constexpr (K::kTeamRegisters > 0) grow_registers<K::kTeamRegisters>();
-      multiply_tiles((warp - 4) / Tiling::kWarps, (warp - 4) % Tiling::kWarps);
+      multiply_tiles(warp / Tiling::kWarps, warp % Tiling::kWarps);
     }
   }
 
  private:
+  DEVICE static int loader() { return threadIdx.x - kMultiplyingWarps * kWarpSize; }
   DEVICE static char* stage_at(int stage) { return shared_memory() + stage * kStageBytes; }
   DEVICE static u32 filled(int stage) {
     return shared_address(stage_at(K::kStages)) + K::kExchangeBytes + stage * kBarrierBytes;
@@ -66,20 +69,44 @@ class Sm90Product {
   DEVICE static u32 exchanged() { return turn(K::kTeams); }
 
   DEVICE void load_weights(At origin, int step, int stage) const {
-    barrier_arrive_expecting(filled(stage), kBBytes);
-    copy_bulk(shared_address(stage_at(stage)) + kABytes, packed_tile<K>(p_, origin, steps_.first + step), kBBytes,
-              filled(stage));
+    constexpr int kShare = kBBytes / K::kPeersDown;
+    const int first = blockIdx.x % K::kPeersDown * kShare;
+    barrier_arrive_expecting(filled(stage), K::kMapped ? kStageBytes : kBBytes);
+    copy_bulk<K::kPeersDown>(shared_address(stage_at(stage)) + kABytes + first,
+                             packed_tile<K>(p_, origin, steps_.first + step) + first, kShare, filled(stage));
   }
 
   // While the previous kernel runs: the first stages' weights to shared memory, and the rest as far as L2.
   DEVICE void load_weights_early(At origin) const {
-    for (int step = threadIdx.x; step < steps_.count; step += kWarpgroup) {
-      if (step < K::kStages)
-        load_weights(origin, step, step);
-      else if (origin.row == 0)
-        prefetch_bulk(packed_tile<K>(p_, origin, steps_.first + step), kBBytes);
+    NO_UNROLL for (int step = 0; step < lesser(steps_.count, K::kStages); ++step) load_weights(origin, step, step);
+    NO_UNROLL for (int step = K::kStages; origin.row == 0 && step < steps_.count; ++step) {
+      prefetch_bulk(packed_tile<K>(p_, origin, steps_.first + step), kBBytes);
     }
   }
+
+  // Loads A's tiles through its tensor map.
+  class MappedLoader {
+   public:
+    DEVICE MappedLoader(const Params& p, int, Position, Position first, Position) : first_(first) {
+      prefetch_tensor_map(K::map(p));
+    }
+    DEVICE void load(const Params& p, char* tile, int step, u32 barrier) const {
+      const int row = blockIdx.x % K::kPeersAcross * (K::kRows / K::kPeersAcross);
+      copy_box<K::kPeersAcross>(shared_address(tile) + row * kTileRowBytes, K::map(p),
+                                step * (kTileRowBytes / sizeof(typename K::Element)), first_ + row, barrier);
+    }
+
+   private:
+    Position first_;
+  };
+  struct StridedLoader : TileLoader<K, typename K::A, K::kRows, kWarpgroup, false> {
+    using Base = TileLoader<K, typename K::A, K::kRows, kWarpgroup, false>;
+    using Base::Base;
+    DEVICE void load(const Params& p, char* tile, int step, u32 barrier) const {
+      Base::load(p, tile, step);
+      barrier_arrive_after_copies(barrier);
+    }
+  };
 
   DEVICE void load_tiles() const {
     Cursor cursor;
@@ -87,36 +114,41 @@ class Sm90Product {
     int early = K::kStages;
     do {
       const At origin = tile_origin<K>(p_, tile);
-      if (early > 0) load_weights_early(origin);
-      const TileLoader<K, typename K::A, K::kRows, kWarpgroup, false> a(p_, threadIdx.x, origin.batch, origin.row,
-                                                                        K::rows(p_));
-      if (early > 0) {
-        await_inputs(p_.reporter);
-      }
+      if (early > 0 && loader() == 0) load_weights_early(origin);
+      const typename Choose<K::kMapped, MappedLoader, StridedLoader>::Type a(p_, loader(), origin.batch, origin.row,
+                                                                             K::rows(p_));
+      if (early > 0) await_inputs(p_.reporter);
       NO_UNROLL for (int step = 0; step < steps_.count; ++step, cursor.advance()) {
         if (step >= early) {
           barrier_wait(emptied(cursor.stage), cursor.lap ^ 1);
-          if (threadIdx.x == 0) load_weights(origin, step, cursor.stage);
+          if (loader() == 0) load_weights(origin, step, cursor.stage);
         }
-        a.load(p_, stage_at(cursor.stage), steps_.first + step);
-        barrier_arrive_after_copies(filled(cursor.stage));
+        a.load(p_, stage_at(cursor.stage), steps_.first + step, filled(cursor.stage));
       }
       early = 0;
       tile += gridDim.x;
     } while (K::kPersistent && tile < K::tiles(p_));
-    // A thread's copies must land before it ends.
-    commit_copies();
-    wait_for_copies<0>();
+    if constexpr (!K::kMapped) {
+      // A thread's copies must land before it ends.
+      commit_copies();
+      wait_for_copies<0>();
+    }
+    // A block must outlive its peers' arrivals at its barriers.
+    NO_UNROLL for (int i = 0; kPeers > 1 && i < K::kStages; ++i, cursor.advance()) {
+      barrier_wait(emptied(cursor.stage), cursor.lap ^ 1);
+    }
   }
 
   DEVICE void multiply_tiles(int team, int warp) const {
     Cursor cursor;
     cursor.skip(team * steps_.count);
     u32 round = 0;
-    await_inputs(p_.reporter);
-    for (Position tile = blockIdx.x / K::kCluster + team * gridDim.x; tile < K::tiles(p_);
+    if constexpr (K::kPersistent) await_inputs(p_.reporter);
+    for (Position tile = blockIdx.x / K::kCluster + team * gridDim.x; !K::kPersistent || tile < K::tiles(p_);
          tile += K::kTeams * gridDim.x, round ^= 1) {
       TileOutput<K, Params> output(p_, tile_origin<K>(p_, tile), warp, rank_);
+      if constexpr (!K::kPersistent) await_inputs(p_.reporter);
+      output.start();
       typename Tiling::Sums sums;
       if constexpr (K::kTeams > 1) barrier_wait(turn(team), round ^ (team == 0 ? 1 : 0));
       multiply_tile(sums, cursor, team, warp);
@@ -126,12 +158,20 @@ class Sm90Product {
     }
   }
 
+  DEVICE static void release(int stage) {
+    const int lane = threadIdx.x % kWarpSize;
+    if constexpr (kPeers > 1) {
+      if (lane < kPeers) barrier_arrive_in_block(address_in_block(emptied(stage), lane));
+    } else {
+      if (lane == 0) barrier_arrive(emptied(stage));
+    }
+  }
+
   DEVICE void multiply_tile(typename Tiling::Sums& sums, Cursor& cursor, int team, int warp) const {
-    const bool speaks_for_warp = threadIdx.x % kWarpSize == 0;
     int previous = 0;
     NO_UNROLL for (int step = 0; step < steps_.count; ++step, cursor.advance()) {
       barrier_wait(filled(cursor.stage), cursor.lap);
-      fence_for_wgmma_operands();
+      if constexpr (!K::kMapped) fence_for_wgmma_operands();
       const u32 stage = shared_address(stage_at(cursor.stage));
       wgmma_begin();
       UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
@@ -142,15 +182,12 @@ class Sm90Product {
       }
       wgmma_commit();
       wgmma_wait<1>();
-      if (step > 0 && speaks_for_warp) barrier_arrive(emptied(previous));
+      if (step > 0) release(previous);
       previous = cursor.stage;
     }
-    if (K::kTeams > 1 && speaks_for_warp) barrier_arrive(turn(1 - team));
-    wgmma_wait<0>();
-    if (K::kPersistent && speaks_for_warp) barrier_arrive(emptied(previous));
-    UNROLL for (auto& blocks : sums) {
-      UNROLL for (auto& block : blocks) { UNROLL for (float& sum : block) pin_register(sum); }
-    }
+    if (K::kTeams > 1 && threadIdx.x % kWarpSize == 0) barrier_arrive(turn(1 - team));
+    await_wgmma_sums(sums);
+    if constexpr (K::kPersistent || kPeers > 1) release(previous);
   }
 
   const Params& p_;

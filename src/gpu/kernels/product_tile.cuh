@@ -7,6 +7,7 @@ constexpr int kTileRowBytes = 128;
 constexpr int kChunkBytes = 16;
 constexpr int kChunksInRow = kTileRowBytes / kChunkBytes;
 constexpr int kColumnGroup = 32;
+constexpr int kBarrierBytes = 8;
 
 DEVICE int chunk_offset(int row, int chunk) { return row * kTileRowBytes + (chunk ^ row % 8) * kChunkBytes; }
 
@@ -16,16 +17,17 @@ DEVICE int column_in_tile_row(int row) {
   return row / kColumnGroup * kColumnGroup + row % 8 / 2 * 8 + row % kColumnGroup / 8 * 2 + row % 2;
 }
 
-// Which tile of the result a number stands for. Neighbours share their rows of A.
+// Which tile of the result a number stands for. Neighbours share their rows of A, unless they are peers that share B.
 template <class K, class Params>
 DEVICE At tile_origin(const Params& p, Position tile) {
   const Position across = ceil_div<Position>(K::columns(p), K::kColumns);
   const Position down = ceil_div<Position>(K::rows(p), K::kRows);
-  const Position band = tile / across;
+  const Position band = tile / K::kPeersDown / across * K::kPeersDown + tile % K::kPeersDown;
+  const Position column = tile / K::kPeersDown % across * K::kColumns;
   if constexpr (K::kBatched)
-    return {band / down, band % down * K::kRows, tile % across * K::kColumns};
+    return {band / down, band % down * K::kRows, column};
   else
-    return {0, band * K::kRows, tile % across * K::kColumns};
+    return {0, band * K::kRows, column};
 }
 
 // The steps along K, each one tile deep, that fall to one of `kParts` parts.

@@ -65,6 +65,10 @@ DEVICE float quick_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
+DEVICE float quick_inverse_root(float x) {
+  asm("rsqrt.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 // Rounded on their own: the compiler never merges these into a fused multiply-add.
 DEVICE float multiply_rounded(float a, float b) { return __fmul_rn(a, b); }
 DEVICE double multiply_rounded(double a, double b) { return __dmul_rn(a, b); }
@@ -72,6 +76,29 @@ DEVICE double multiply_rounded(double a, double b) { return __dmul_rn(a, b); }
 // Each gives the value that was there.
 DEVICE u32 compare_and_swap(u32* address, u32 expected, u32 value) { return atomicCAS(address, expected, value); }
 DEVICE u64 compare_and_swap(u64* address, u64 expected, u64 value) { return atomicCAS(address, expected, value); }
+
+// The value is computed before this point, and used only after it.
+DEVICE void pin_register(float& x) { asm volatile("" : "+f"(x)::"memory"); }
+DEVICE void pin_register(u32& x) { asm volatile("" : "+r"(x)::"memory"); }
+DEVICE void pin_register(i32& x) { asm volatile("" : "+r"(x)::"memory"); }
+DEVICE void pin_register(i64& x) { asm volatile("" : "+l"(x)::"memory"); }
+
+// Takes no room in L1, and stays where the program puts it.
+template <int kWords>
+DEVICE Pack<u32, kWords> load_from_l2(const void* address) {
+  Pack<u32, kWords> x;
+  if constexpr (kWords == 4) {
+    asm volatile("ld.global.cg.v4.u32 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])
+                 : "l"(address)
+                 : "memory");
+  } else if constexpr (kWords == 2) {
+    asm volatile("ld.global.cg.v2.u32 {%0,%1}, [%2];" : "=r"(x[0]), "=r"(x[1]) : "l"(address) : "memory");
+  } else {
+    asm volatile("ld.global.cg.u32 %0, [%1];" : "=r"(x[0]) : "l"(address) : "memory");
+  }
+  return x;
+}
 
 DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 

@@ -13,6 +13,10 @@ DEVICE void publish_barriers() {
 DEVICE void barrier_arrive(u32 barrier) {
   asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
+// The address comes from address_in_block.
+DEVICE void barrier_arrive_in_block(u32 barrier) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
 DEVICE void barrier_arrive_expecting(u32 barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
@@ -28,10 +32,31 @@ DEVICE void barrier_wait(u32 barrier, u32 parity) {
       : "memory");
 }
 
+// With more than one block, these copy to the same place in each of the cluster's, and signal each one's barrier.
+template <int kBlocks = 1>
 DEVICE void copy_bulk(u32 target, const void* source, u32 bytes, u32 barrier) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(target),
-               "l"(source), "r"(bytes), "r"(barrier)
-               : "memory");
+#define GLOWPLUG_COPY(modifier, mask)                                                       \
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes" modifier \
+               " [%0], [%1], %2, [%3]" mask ";" ::"r"(target),                              \
+               "l"(source), "r"(bytes), "r"(barrier), "h"(u16((1 << kBlocks) - 1))          \
+               : "memory")
+  if constexpr (kBlocks == 1) GLOWPLUG_COPY("", "");
+  if constexpr (kBlocks > 1) GLOWPLUG_COPY(".multicast::cluster", ", %4");
+#undef GLOWPLUG_COPY
+}
+template <int kBlocks>
+DEVICE void copy_box(u32 target, const TensorMap* map, int column, int row, u32 barrier) {
+#define GLOWPLUG_COPY(modifier, mask)                                                                 \
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes" modifier \
+               " [%0], [%1, {%2, %3}], [%4]" mask ";" ::"r"(target),                                  \
+               "l"(map), "r"(column), "r"(row), "r"(barrier), "h"(u16((1 << kBlocks) - 1))            \
+               : "memory")
+  if constexpr (kBlocks == 1) GLOWPLUG_COPY("", "");
+  if constexpr (kBlocks > 1) GLOWPLUG_COPY(".multicast::cluster", ", %5");
+#undef GLOWPLUG_COPY
+}
+DEVICE void prefetch_tensor_map(const TensorMap* map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 DEVICE void prefetch_bulk(const void* source, u32 bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes) : "memory");
@@ -68,21 +93,19 @@ template <int kPending>
 DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
-// Keeps the compiler from moving a use of a wgmma result above the wait.
-DEVICE void pin_register(float& x) { asm volatile("" : "+f"(x)::"memory"); }
 
 #define GLOWPLUG_BLOCK(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
 #define GLOWPLUG_GROUP(i) GLOWPLUG_BLOCK(i), GLOWPLUG_BLOCK(i + 1), GLOWPLUG_BLOCK(i + 2), GLOWPLUG_BLOCK(i + 3)
-#define GLOWPLUG_NAMES_32 "%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18"
-#define GLOWPLUG_NAMES_64 GLOWPLUG_NAMES_32 ",%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34"
-#define GLOWPLUG_NAMES_96 GLOWPLUG_NAMES_64 ",%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50"
-#define GLOWPLUG_NAMES_128 GLOWPLUG_NAMES_96 ",%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65,%66"
-#define GLOWPLUG_NAMES_160 GLOWPLUG_NAMES_128 ",%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81,%82"
-#define GLOWPLUG_NAMES_192 GLOWPLUG_NAMES_160 ",%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97,%98"
+#define GLOWPLUG_NAMES_32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define GLOWPLUG_NAMES_64 GLOWPLUG_NAMES_32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define GLOWPLUG_NAMES_96 GLOWPLUG_NAMES_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
+#define GLOWPLUG_NAMES_128 GLOWPLUG_NAMES_96 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define GLOWPLUG_NAMES_160 GLOWPLUG_NAMES_128 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"
+#define GLOWPLUG_NAMES_192 GLOWPLUG_NAMES_160 ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
 #define GLOWPLUG_NAMES_224 \
-  GLOWPLUG_NAMES_192 ",%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113,%114"
+  GLOWPLUG_NAMES_192 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"
 #define GLOWPLUG_NAMES_256 \
-  GLOWPLUG_NAMES_224 ",%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129,%130"
+  GLOWPLUG_NAMES_224 ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
 #define GLOWPLUG_SUMS_32 GLOWPLUG_GROUP(0)
 #define GLOWPLUG_SUMS_64 GLOWPLUG_SUMS_32, GLOWPLUG_GROUP(4)
 #define GLOWPLUG_SUMS_96 GLOWPLUG_SUMS_64, GLOWPLUG_GROUP(8)
@@ -91,25 +114,36 @@ DEVICE void pin_register(float& x) { asm volatile("" : "+f"(x)::"memory"); }
 #define GLOWPLUG_SUMS_192 GLOWPLUG_SUMS_160, GLOWPLUG_GROUP(20)
 #define GLOWPLUG_SUMS_224 GLOWPLUG_SUMS_192, GLOWPLUG_GROUP(24)
 #define GLOWPLUG_SUMS_256 GLOWPLUG_SUMS_224, GLOWPLUG_GROUP(28)
-#define GLOWPLUG_WGMMA_OF(n, type)                                                                             \
-  asm volatile("{.reg .pred add; setp.ne.b32 add, %2, 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type \
-               "." type " {" GLOWPLUG_NAMES_##n "}, %0, %1, add, 1, 1, 0, 0;}"                                 \
-               : "+l"(a), "+l"(b), "+r"(accumulate), GLOWPLUG_SUMS_##n)
-#define GLOWPLUG_WGMMA(n)                                                              \
-  if constexpr (kBlocks * 8 == n && kSame<Element, half>) GLOWPLUG_WGMMA_OF(n, "f16"); \
-  if constexpr (kBlocks * 8 == n && kSame<Element, bfloat>) GLOWPLUG_WGMMA_OF(n, "bf16")
+// The operands after the sums are numbered `add`, `b` and `a0` to `a3`.
+#define GLOWPLUG_WGMMA_OF(n, type, add, b, a, transposes, ...)                                                        \
+  asm volatile("{.reg .pred add; setp.ne.b32 add, %" #add ", 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type \
+               "." type " {" GLOWPLUG_NAMES_##n "}, " a ", %" #b ", add, 1, 1, " transposes ";}"                      \
+               : GLOWPLUG_SUMS_##n                                                                                    \
+               : "r"(accumulate), "l"(descriptor(b_address)), __VA_ARGS__)
+#define GLOWPLUG_WGMMA(n, ...)                                                                      \
+  if constexpr (kBlocks * 8 == n && kSame<Element, half>) GLOWPLUG_WGMMA_OF(n, "f16", __VA_ARGS__); \
+  if constexpr (kBlocks * 8 == n && kSame<Element, bfloat>) GLOWPLUG_WGMMA_OF(n, "bf16", __VA_ARGS__)
+#define GLOWPLUG_FOR_EACH_WIDTH(X)  \
+  X(32, 16, 17, 18, 19, 20, 21);    \
+  X(64, 32, 33, 34, 35, 36, 37);    \
+  X(96, 48, 49, 50, 51, 52, 53);    \
+  X(128, 64, 65, 66, 67, 68, 69);   \
+  X(192, 96, 97, 98, 99, 100, 101); \
+  X(256, 128, 129, 130, 131, 132, 133)
+#define GLOWPLUG_FROM_TILE(n, add, b, a0, ...) GLOWPLUG_WGMMA(n, add, b, "%" #a0, "0, 0", "l"(descriptor(a_address)))
+#define GLOWPLUG_FROM_REGISTERS(n, add, b, a0, a1, a2, a3) \
+  GLOWPLUG_WGMMA(n, add, b, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", "0", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 
-// sums (64 x 8 kBlocks) = a (64 x 16) x b, plus sums if `accumulate`. The operands are addresses in tiles with rows
-// of 128 bytes along K, under the 128-byte swizzle.
+// Of an address in a tile with rows of 128 bytes along K, under the 128-byte swizzle.
+DEVICE u64 descriptor(u32 address) { return 1ULL << 16 | 64ULL << 32 | 1ULL << 62 | (address >> 4 & 0x3fff); }
+
+// sums (64 x 8 kBlocks) = a (64 x 16) x b, plus sums if `accumulate`.
 template <class Element, int kBlocks>
 DEVICE void wgmma(float (&sums)[kBlocks][4], u32 a_address, u32 b_address, u32 accumulate) {
-  constexpr u64 kSwizzledTile = 1ULL << 16 | 64ULL << 32 | 1ULL << 62;
-  u64 a = kSwizzledTile | (a_address >> 4 & 0x3fff);
-  u64 b = kSwizzledTile | (b_address >> 4 & 0x3fff);
-  GLOWPLUG_WGMMA(32);
-  GLOWPLUG_WGMMA(64);
-  GLOWPLUG_WGMMA(96);
-  GLOWPLUG_WGMMA(128);
-  GLOWPLUG_WGMMA(192);
-  GLOWPLUG_WGMMA(256);
+  GLOWPLUG_FOR_EACH_WIDTH(GLOWPLUG_FROM_TILE);
+}
+// Each warp gives its 16 rows of `a` as to multiply_fragments.
+template <class Element, int kBlocks>
+DEVICE void wgmma(float (&sums)[kBlocks][4], const u32 (&a)[4], u32 b_address, u32 accumulate) {
+  GLOWPLUG_FOR_EACH_WIDTH(GLOWPLUG_FROM_REGISTERS);
 }

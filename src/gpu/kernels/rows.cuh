@@ -23,6 +23,9 @@ class RowTeam {
     row_ = Position(blockIdx.x) * kRows + slot_;
     // Threads past the last row see an empty one, and still take part in the shuffles and barriers.
     columns_ = row_ < K::rows(p) ? K::columns(p) : 0;
+    UNROLL for (int turn = 0; turn < K::kKept; ++turn) {
+      if (K::kFetchAhead && columns_ > 0) factors_[turn] = Epilogue::fetch_column(p_, nearest(turn));
+    }
     await_inputs(p.reporter);
   }
 
@@ -96,17 +99,14 @@ class RowTeam {
   DEVICE At at(Position column) const { return {0, row_, column}; }
   DEVICE Values read(Position column) const { return run_steps<Prologue>(p_, at(column)); }
   DEVICE Position column_of(int turn) const { return (Position(turn) * K::kTeam + member_) * kLanes; }
+  DEVICE At nearest(int turn) const { return at(lesser<Position>(column_of(turn), columns_ - kLanes)); }
 
   // The first kKept turns stay in registers; a longer row is computed again on each pass. All loads come first, so
   // that they are in flight together.
   DEVICE void keep_row() {
     if (columns_ == 0) return;
     typename Prologue::Fetched fetched[K::kKept];
-    UNROLL for (int turn = 0; turn < K::kKept; ++turn) {
-      const At here = at(lesser<Position>(column_of(turn), columns_ - kLanes));
-      fetched[turn] = Prologue::fetch(p_, here);
-      if constexpr (K::kFetchAhead) factors_[turn] = Epilogue::fetch_column(p_, here);
-    }
+    UNROLL for (int turn = 0; turn < K::kKept; ++turn) fetched[turn] = Prologue::fetch(p_, nearest(turn));
     UNROLL for (int turn = 0; turn < K::kKept; ++turn) {
       const At here = at(column_of(turn));
       if (here.column < columns_)

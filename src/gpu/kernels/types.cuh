@@ -60,4 +60,10 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   DEVICE const T& operator[](int lane) const { return lanes[lane]; }
 };
 
+// The driver's CUtensorMap.
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
 constexpr int kWarpSize = 32;
+constexpr int kTrigger = 1;

@@ -17,15 +17,20 @@ DEVICE void window_kernel(const Params& p) {
   const Position groups = K::columns(p) / kLanes;
   const At at{0, thread / groups, thread % groups * kLanes};
   const auto row = Input::row(p, at);
+  const auto factors = Epilogue::fetch_column(p, at);
+  // A small filter waits in registers.
+  constexpr int kKeptTaps = K::kWeighted && K::kTaps == K::kTapsAtOnce ? K::kTaps : 0;
+  Stored<typename Input::Stored, kLanes> kept[kKeptTaps + 1];
   if constexpr (K::kWeighted) {
-    for (Position tap = at.row; tap < K::kTaps; tap += K::rows(p))
-      prefetch_line(K::weights(p) + tap * K::columns(p) + at.column);
+    const auto* filter = K::weights(p) + at.column;
+    UNROLL for (int tap = 0; tap < kKeptTaps; ++tap) kept[tap] = load<kLanes>(filter + tap * K::columns(p));
+    for (Position tap = at.row + kKeptTaps; tap < K::kTaps; tap += K::rows(p))
+      prefetch_line(filter + tap * K::columns(p));
   }
   await_inputs(p.reporter);
   if (at.row >= K::rows(p)) return;
 
   const auto fetched = Epilogue::fetch(p, at);
-  const auto factors = Epilogue::fetch_column(p, at);
   Pack<Value, kLanes> results;
   UNROLL for (int lane = 0; lane < kLanes; ++lane) results[lane] = Reducer::start();
   Position count = 0;
@@ -40,7 +45,8 @@ DEVICE void window_kernel(const Params& p) {
     }
     UNROLL for (int i = 0; i < K::kTapsAtOnce; ++i) {
       if constexpr (K::kWeighted) {
-        const auto weights = load<kLanes>(K::weights(p) + (first + i) * K::columns(p) + at.column);
+        const auto weights =
+            kKeptTaps > 0 ? kept[i] : load<kLanes>(K::weights(p) + (first + i) * K::columns(p) + at.column);
         UNROLL for (int lane = 0; lane < kLanes; ++lane) results[lane] += Value(x[i][lane]) * Value(weights[lane]);
       } else if (inside[i]) {
         ++count;

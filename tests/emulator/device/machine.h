@@ -11,6 +11,15 @@ struct Index3 {
 
 enum class Operands : unsigned char { kHalf, kBfloat, kTf32 };
 
+// What a tensor map holds. Elements have two bytes, and a box is 64 of them wide.
+struct MappedMatrix {
+  const char* data;
+  unsigned long columns;
+  unsigned long rows;
+  unsigned long pitch_bytes;
+  unsigned box_rows;
+};
+
 // The methods act for the thread that is running. Each follows the PTX instruction that it is named after.
 class Machine {
  public:
@@ -36,6 +45,7 @@ class Machine {
   virtual void mma_m16n8(Operands operands, float* sums, const unsigned* a, unsigned b0, unsigned b1) = 0;
 
   virtual void wgmma(Operands operands, float* sums, int columns, unsigned a, unsigned b, bool accumulate) = 0;
+  virtual void wgmma(Operands operands, float* sums, int columns, const unsigned* a, unsigned b, bool accumulate) = 0;
   virtual void wgmma_commit() = 0;
   virtual void wgmma_wait(int pending) = 0;
 
@@ -44,6 +54,7 @@ class Machine {
   virtual void cp_async_wait(int pending) = 0;
   virtual void cp_async_arrive(unsigned barrier) = 0;
   virtual void cp_async_bulk(unsigned target, const void* source, unsigned bytes, unsigned barrier) = 0;
+  virtual void cp_async_bulk_tensor(unsigned target, const void* map, int column, int row, unsigned barrier) = 0;
   virtual void st_async(unsigned target, const void* source, unsigned bytes, unsigned barrier) = 0;
   virtual unsigned mapa(unsigned address, unsigned rank) = 0;
 

@@ -24,6 +24,7 @@ DEVICE u32 to_half_pair(float low, float high) { return machine->to_half(low) | 
 DEVICE float flush_denormal(float x) { return fabsf(x) < 0x1p-126F ? copysignf(0, x) : x; }
 DEVICE float quick_exp2(float x) { return flush_denormal(exp2f(x)); }
 DEVICE float quick_reciprocal(float x) { return flush_denormal(1 / flush_denormal(x)); }
+DEVICE float quick_inverse_root(float x) { return 1 / sqrtf(x); }
 DEVICE float multiply_rounded(float a, float b) { return a * b; }
 DEVICE double multiply_rounded(double a, double b) { return a * b; }
 
@@ -32,6 +33,13 @@ DEVICE u32 compare_and_swap(u32* address, u32 expected, u32 value) {
 }
 DEVICE u64 compare_and_swap(u64* address, u64 expected, u64 value) {
   return __sync_val_compare_and_swap(address, expected, value);
+}
+
+template <class T>
+DEVICE void pin_register(T&) {}
+template <int kWords>
+DEVICE Pack<u32, kWords> load_from_l2(const void* address) {
+  return *static_cast<const Pack<u32, kWords>*>(address);
 }
 
 DEVICE void prefetch_line(const void*) {}

@@ -6,13 +6,29 @@
 DEVICE void barrier_init(u32 barrier, int arrivals) { machine->mbarrier_init(barrier, arrivals); }
 DEVICE void publish_barriers() {}
 DEVICE void barrier_arrive(u32 barrier) { machine->mbarrier_arrive(barrier, 0); }
+DEVICE void barrier_arrive_in_block(u32 barrier) { machine->mbarrier_arrive(barrier, 0); }
 DEVICE void barrier_arrive_expecting(u32 barrier, u32 bytes) { machine->mbarrier_arrive(barrier, bytes); }
 DEVICE void barrier_arrive_after_copies(u32 barrier) { machine->cp_async_arrive(barrier); }
 DEVICE void barrier_wait(u32 barrier, u32 parity) { machine->mbarrier_wait(barrier, parity); }
 
-DEVICE void copy_bulk(u32 target, const void* source, u32 bytes, u32 barrier) {
-  machine->cp_async_bulk(target, source, bytes, barrier);
+template <int kBlocks>
+DEVICE u32 in_receiver(u32 address, int rank) {
+  return kBlocks == 1 ? address : machine->mapa(address, rank);
 }
+template <int kBlocks = 1>
+DEVICE void copy_bulk(u32 target, const void* source, u32 bytes, u32 barrier) {
+  for (int rank = 0; rank < kBlocks; ++rank) {
+    machine->cp_async_bulk(in_receiver<kBlocks>(target, rank), source, bytes, in_receiver<kBlocks>(barrier, rank));
+  }
+}
+template <int kBlocks>
+DEVICE void copy_box(u32 target, const TensorMap* map, int column, int row, u32 barrier) {
+  for (int rank = 0; rank < kBlocks; ++rank) {
+    machine->cp_async_bulk_tensor(in_receiver<kBlocks>(target, rank), map, column, row,
+                                  in_receiver<kBlocks>(barrier, rank));
+  }
+}
+DEVICE void prefetch_tensor_map(const TensorMap*) {}
 DEVICE void prefetch_bulk(const void*, u32) {}
 
 DEVICE void cluster_arrive() { machine->cluster_arrive(); }
@@ -40,10 +56,10 @@ template <int kPending>
 DEVICE void wgmma_wait() {
   machine->wgmma_wait(kPending);
 }
-DEVICE void pin_register(float&) {}
 
-template <class Element, int kBlocks>
-DEVICE void wgmma(float (&sums)[kBlocks][4], u32 a_address, u32 b_address, u32 accumulate) {
+// `a` is an address, or four registers.
+template <class Element, int kBlocks, class A>
+DEVICE void wgmma(float (&sums)[kBlocks][4], const A& a, u32 b_address, u32 accumulate) {
   static_assert(kBlocks <= 32 && kNarrowFloat<Element>);
-  machine->wgmma(kOperands<Element>, sums[0], kBlocks * 8, a_address, b_address, accumulate != 0);
+  machine->wgmma(kOperands<Element>, sums[0], kBlocks * 8, a, b_address, accumulate != 0);
 }

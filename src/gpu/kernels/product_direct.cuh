@@ -1,0 +1,183 @@
+// Products and convolutions that are bound by latency. A block's packed weights stay in shared memory, where they
+// arrive while the previous kernel runs. Activations go straight from L2 into the tensor cores' registers, kStages
+// steps ahead. Shared memory holds the weights, then the exchange of partial sums and two barriers.
+#pragma once
+
+#include "product_math.cuh"
+
+template <class K, class Params>
+class DirectProduct {
+  using Tiling = WarpTiling<K>;
+  using Element = typename K::Element;
+  using A = typename K::A;
+  static constexpr int kSteps = K::kStepsOfPart;
+  static constexpr int kBBytes = K::kColumns * kTileRowBytes;
+  static constexpr int kWeightBytes = K::kSlices * kSteps * kBBytes;
+  // A thread reads 8 neighbours out of every 32 along K. The weights are packed in the order that this gives.
+  static constexpr int kRunsInStep = 2;
+  static constexpr int kRuns = kSteps * kRunsInStep - (K::kLastRunIsEmpty ? 1 : 0);
+  static constexpr int kPieces = 8 / A::kVector;
+  static constexpr int kRowsOfThread = Tiling::kDown * 2;
+  static constexpr Index kOutside = -1;
+  using Piece = Pack<u32, A::kVector / 2>;
+
+ public:
+  DEVICE explicit DirectProduct(const Params& p)
+      : p_(p),
+        rank_(blockIdx.x % K::kCluster),
+        // Through a shuffle, so that the compiler knows the whole warp to agree.
+        slice_(K::kSlices == 1 ? 0 : shuffle_bits(threadIdx.x / kWarpSize / Tiling::kWarps, 0)),
+        warp_(threadIdx.x / kWarpSize % Tiling::kWarps),
+        origin_(tile_origin<K>(p, blockIdx.x / K::kCluster)) {}
+
+  DEVICE void run() {
+    load_weights();
+    TileOutput<K, Params> output(p_, origin_, threadIdx.x / kWarpSize, rank_);
+    UNROLL for (int row = 0; row < kRowsOfThread; ++row) {
+      const Position position = origin_.row + Tiling::first_row(warp_, row / 2) + row % 2 * 8 + lane() / 4;
+      rows_[row] = A::row(p_, At{origin_.batch, lesser(position, K::rows(p_) - 1), 0});
+      is_row_[row] = position < K::rows(p_);
+    }
+    UNROLL for (int step = 0; step < K::kStages; ++step) locate(step, true);
+    if (kTrigger == 0) let_next_kernel_launch();
+    await_inputs(p_.reporter, kTrigger == 1);
+    UNROLL for (int step = 0; step < K::kStages; ++step) load_activations(step);
+    output.start();
+    if (kTrigger == 2) let_next_kernel_launch();
+    await_weights();
+
+    typename Tiling::Sums sums = {};
+    UNROLL for (int step = 0; step < kSteps; ++step) {
+      multiply(sums, step);
+      // The registers of a wgmma are free only once it has finished.
+      const int freed = K::kWgmma ? step - 1 : step;
+      if (freed >= 0 && freed + K::kStages < kSteps) {
+        locate(freed + K::kStages, false);
+        if constexpr (K::kWgmma) wgmma_wait<1>();
+        load_activations(freed + K::kStages);
+      }
+    }
+    if (kTrigger == 3) let_next_kernel_launch();
+    if constexpr (K::kWgmma) await_wgmma_sums(sums);
+    output.finish(sums, shared_memory() + kWeightBytes, exchanged());
+  }
+
+ private:
+  DEVICE static int lane() { return threadIdx.x % kWarpSize; }
+  DEVICE static u32 exchanged() { return shared_address(shared_memory()) + kWeightBytes + K::kExchangeBytes; }
+  DEVICE static u32 loaded() { return exchanged() + kBarrierBytes; }
+
+  DEVICE void load_weights() const {
+    constexpr int kStepsOfBlock = K::kSlices * kSteps;
+    const u32 weights = shared_address(shared_memory());
+    if constexpr (K::kBulkCopies) {
+      if (threadIdx.x == 0) {
+        barrier_init(loaded(), 1);
+        if constexpr (K::kCluster > 1) TileOutput<K, Params>::expect_partial_sums(exchanged(), rank_);
+        publish_barriers();
+        barrier_arrive_expecting(loaded(), kWeightBytes);
+        NO_UNROLL for (int step = 0; step < kStepsOfBlock; ++step) {
+          copy_bulk(weights + step * kBBytes, packed_tile<K>(p_, origin_, rank_ * kStepsOfBlock + step), kBBytes,
+                    loaded());
+        }
+      }
+      sync_block();
+      if constexpr (K::kCluster > 1) cluster_arrive();
+    } else {
+      _Pragma("unroll 8") for (u32 at = threadIdx.x * kChunkBytes; at < kWeightBytes; at += K::kThreads * kChunkBytes) {
+        copy_async<kChunkBytes>(weights + at, packed_tile<K>(p_, origin_, at / kBBytes) + at % kBBytes, true);
+      }
+      commit_copies();
+    }
+  }
+
+  DEVICE static void await_weights() {
+    if constexpr (K::kBulkCopies) {
+      barrier_wait(loaded(), 0);
+    } else {
+      wait_for_copies<0>();
+      sync_block();
+    }
+  }
+
+  template <class Visit>
+  DEVICE static void for_each_piece(int step, Visit visit) {
+    UNROLL for (int run = 0; run < kRunsInStep; ++run) {
+      if (step * kRunsInStep + run >= kRuns) continue;
+      UNROLL for (int piece = 0; piece < kPieces; ++piece) {
+        UNROLL for (int row = 0; row < kRowsOfThread; ++row) visit(run, piece, row);
+      }
+    }
+  }
+  DEVICE Position depth_of(int step, int run, int piece) const {
+    const Position first = (rank_ * K::kSlices + slice_) * kSteps * 64 + lane() % 4 * 8;
+    return first + step * 64 + run * 32 + piece * A::kVector;
+  }
+  DEVICE bool is_valid(Position k, int row) const {
+    return is_row_[row] & (K::kWholeSteps || k < K::depth(p_)) & is_inside<A>(p_, rows_[row], A::tap(p_, k));
+  }
+
+  // A window's offsets take many instructions, which are free while the previous kernel runs.
+  DEVICE void locate(int step, bool now) {
+    if constexpr (A::kSpatial > 0) {
+      for_each_piece(step, [&](int run, int piece, int row) {
+        const Position k = depth_of(step, run, piece);
+        Index& offset = offsets_[step][run][piece][row];
+        offset = is_valid(k, row) ? rows_[row].offset + A::tap(p_, k).offset : kOutside;
+        if (now) pin_register(offset);
+      });
+    }
+  }
+
+  DEVICE void load_activations(int step) {
+    for_each_piece(step, [&](int run, int piece, int row) {
+      Piece& target = pieces_[step][run][row][piece];
+      target = {};
+      if constexpr (A::kSpatial > 0) {
+        const Index offset = offsets_[step][run][piece][row];
+        if (offset != kOutside) target = load_from_l2<A::kVector / 2>(A::data(p_) + offset);
+      } else {
+        const Position k = depth_of(step, run, piece);
+        const Element* source = A::data(p_) + rows_[row].offset + A::tap(p_, k).offset;
+        if (K::kWholeSteps || k < K::depth(p_)) target = load_from_l2<A::kVector / 2>(source);
+      }
+    });
+  }
+
+  DEVICE void multiply(typename Tiling::Sums& sums, int step) const {
+    const char* tile = shared_memory() + (slice_ * kSteps + step) * kBBytes;
+    u32 a[4][Tiling::kDown][4];
+    const int quarters = lesser(4, (kRuns - step * kRunsInStep) * 2);
+    UNROLL for (int i = 0; i < 4 * Tiling::kDown * 4; ++i) {
+      const int quarter = i / 4 / Tiling::kDown;
+      const int block = i / 4 % Tiling::kDown;
+      const int word = quarter % 2 * 2 + i % 4 / 2;
+      if (quarter >= quarters) continue;
+      a[quarter][block][i % 4] =
+          pieces_[step][quarter / 2][block * 2 + i % 2][word * 2 / A::kVector][word % (A::kVector / 2)];
+      if constexpr (K::kWgmma) pin_register(a[quarter][block][i % 4]);
+    }
+    if constexpr (K::kWgmma) wgmma_begin();
+    UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
+      if (quarter >= quarters) continue;
+      if constexpr (K::kWgmma) {
+        UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
+          wgmma<Element>(sums[i], a[quarter][i], shared_address(tile) + quarter * 32, step > 0 || quarter > 0);
+        }
+      } else {
+        TensorMath<K>::multiply_quarter(sums, a[quarter], tile, warp_, quarter);
+      }
+    }
+    if constexpr (K::kWgmma) wgmma_commit();
+  }
+
+  const Params& p_;
+  int rank_;
+  int slice_;
+  int warp_;
+  At origin_;
+  Site<A::kSpatial> rows_[kRowsOfThread];
+  bool is_row_[kRowsOfThread];
+  Index offsets_[kSteps][kRunsInStep][kPieces][kRowsOfThread];
+  Piece pieces_[kSteps][kRunsInStep][kRowsOfThread][kPieces];
+};

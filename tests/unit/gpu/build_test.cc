@@ -1,0 +1,29 @@
+// Kernels compile for every architecture. This needs NVRTC, but no card.
+#include <gtest/gtest.h>
+
+#include "gpu/provider.h"
+#include "support/graph_cases.h"
+
+namespace glowplug::gpu {
+namespace {
+
+class BuildFor : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(BuildFor, EverySkeleton) {
+  if (report().nvrtc_version.empty()) GTEST_SKIP() << "NVRTC was not found";
+  for (const bool fp16 : {false, true}) {
+    const auto provider = make_provider({.fp16 = fp16, .arch = GetParam(), .build_only = true});
+    for (const char* name : {"self_attention_block", "residual_block", "squeeze_and_excite"}) {
+      const testing::GraphCase& graph_case = testing::graph_case(name);
+      const testing::CompiledCase compiled(*provider, graph_case, graph_case.sizes.front(), true);
+      EXPECT_FALSE(compiled.engine().kernels().empty()) << name;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Architecture, BuildFor,
+                         ::testing::Values("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_120"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace glowplug::gpu

@@ -1,0 +1,33 @@
+#include "support/graph_cases.h"
+
+#include "unit/gpu/card_fixture.h"
+
+namespace glowplug::gpu {
+namespace {
+
+class GpuCase : public OnCard, public ::testing::WithParamInterface<std::string> {
+ protected:
+  static void check(const Settings& settings) {
+    if (!card_can_run(settings.arch)) GTEST_SKIP() << "the card is older than " << settings.arch;
+    const testing::CaseResult result = testing::check_case(*make_provider(settings), testing::graph_case(GetParam()));
+    if (result.skipped) GTEST_SKIP() << *result.skipped;
+    EXPECT_TRUE(result.failures.empty()) << result.failures;
+  }
+};
+
+TEST_P(GpuCase, Fp32) { check({}); }
+TEST_P(GpuCase, Fp16) { check({.fp16 = true}); }
+TEST_P(GpuCase, Fp16AsSm86) { check({.fp16 = true, .arch = "sm_86"}); }
+TEST_P(GpuCase, Fp32AsSm75) { check({.arch = "sm_75"}); }
+TEST_P(GpuCase, Fp16AsSm75) { check({.fp16 = true, .arch = "sm_75"}); }
+
+std::vector<std::string> case_names() {
+  std::vector<std::string> names;
+  for (const testing::GraphCase& graph_case : testing::graph_cases()) names.push_back(graph_case.name);
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(All, GpuCase, ::testing::ValuesIn(case_names()), [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace glowplug::gpu
