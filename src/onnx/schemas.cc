@@ -17,11 +17,13 @@ Signature::Parameter describe(const onnx::OpSchema::FormalParameter& formal) {
   Signature::Parameter parameter{.name = formal.GetName()};
   if (formal.GetIsHomogeneous()) parameter.variable = formal.GetTypeStr();
   for (const onnx::DataType type : formal.GetTypes()) {
-    const onnx::TypeProto& proto = onnx::Utils::DataTypeUtils::ToTypeProto(type);
-    const int number = proto.tensor_type().elem_type();
-    const bool is_complex = number == onnx::TensorProto::COMPLEX64 || number == onnx::TensorProto::COMPLEX128;
-    if (proto.has_tensor_type() && !is_complex && number <= static_cast<int>(DType::kInt2))
-      parameter.dtypes.set(number);
+    for (int number = 1; number <= static_cast<int>(DType::kInt2); ++number) {
+      const bool is_complex = number == onnx::TensorProto::COMPLEX64 || number == onnx::TensorProto::COMPLEX128;
+      if (!is_complex && type->starts_with("tensor(") &&
+          std::string_view(*type).substr(7, type->size() - 8) == name_of(static_cast<DType>(number))) {
+        parameter.dtypes.set(number);
+      }
+    }
   }
   return parameter;
 }

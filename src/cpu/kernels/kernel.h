@@ -31,6 +31,7 @@ Kernel compile_product(const KernelSource& source);
 Kernel compile_convolution(const KernelSource& source);
 Kernel compile_window(const KernelSource& source);  // also for depthwise convolution
 Kernel compile_attention(const KernelSource& source);
+Kernel compile_lone(const KernelSource& source);  // for an anchor that stands alone
 
 // For a task that is made from the schedule, the region, `extra` and the planner.
 template <class PlannedTask, class... Extra>
