@@ -110,7 +110,8 @@ struct Model {
   Graph graph;
   int graph_count = 0;
   std::vector<Value> values;
-  std::vector<std::shared_ptr<const FileBytes>> files;  // that the weights point into
+  std::vector<std::shared_ptr<const Operator>> operators;  // made for single nodes, with their attributes digested
+  std::vector<std::shared_ptr<const FileBytes>> files;     // that the weights point into
 };
 
 // An axis in [0, rank), from one that may count from the end.

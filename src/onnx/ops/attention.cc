@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "onnx/expansion.h"
 #include "onnx/ops/families.h"
 
 namespace glowplug::importer {
@@ -22,22 +23,31 @@ Expr for_each_query_head(const Expr& x, const Dim& heads) {
   return x.unsqueeze(2).broadcast({x.size(0), x.size(1), repeats, x.size(2), x.size(3)}).regroup(1, 2, {heads});
 }
 
-// For soft caps, and for callers that want to see the scores.
-Expr attend_in_steps(Lowering& c, const Attending& a) {
-  const Dim heads = a.queries.size(1);
-  const Expr keys = for_each_query_head(a.keys, heads).transpose({0, 1, 3, 2});
-  const Expr raw = matmul(a.queries, keys, a.queries.widened().dtype()) * a.scale;
-  const double cap = c.node.get<double>("softcap");
-  const Expr capped = cap > 0 ? tanh(raw / cap) * cap : raw;
+Expr scaled_scores(const Expr& queries, const Expr& keys, double scale) {
+  const Expr columns = for_each_query_head(keys, queries.size(1)).transpose({0, 1, 3, 2});
+  return matmul(queries, columns, queries.widened().dtype()) * scale;
+}
+
+Expr weighted_values(const Expr& weights, const Expr& values) {
+  return matmul(weights.cast(values.dtype()), for_each_query_head(values, weights.size(1)));
+}
+
+// The scores as they are at first, after the soft cap, after the masks and after the softmax.
+std::array<Expr, 4> score_stages(const Lowering& c, const Attending& a) {
+  const Expr raw = scaled_scores(a.queries, a.keys, a.scale);
+  const Expr capped = a.soft_cap > 0 ? tanh(raw / a.soft_cap) * a.soft_cap : raw;
   Expr biased = a.bias ? capped + a.bias->cast(capped.dtype()) : capped;
   if (a.causal_offset) {
-    biased = where(c.iota(keys.size(3)) <= c.iota(raw.size(2)).unsqueeze(1) + *a.causal_offset, biased, kMinusInfinity);
+    biased = where(c.iota(raw.size(3)) <= c.iota(raw.size(2)).unsqueeze(1) + *a.causal_offset, biased, kMinusInfinity);
   }
-  const Expr weights = biased.softmax(3);
-  const int64_t shown = c.node.get<int64_t>("qk_matmul_output_mode");
-  require(shown >= 0 && shown <= 3, "qk_matmul_output_mode is {}, expected 0 to 3", shown);
-  c.set(3, std::array{raw, capped, biased, weights}[shown].cast(a.queries.dtype()));
-  return matmul(weights.cast(a.values.dtype()), for_each_query_head(a.values, heads));
+  return {raw, capped, biased, biased.softmax(3)};
+}
+
+bool fits_one_kernel(const Lowering& c, const Attending& a) {
+  const auto is_narrow = [&](const Expr& x) { return c.assume.pin(x.size(3)) <= ir::Attention::kWidestHead; };
+  const DType dtype = a.queries.dtype();
+  return a.soft_cap <= 0 && dtype != DType::kFloat64 && a.values.dtype() == dtype && is_narrow(a.keys) &&
+         is_narrow(a.values);
 }
 
 std::optional<Expr> attention_bias(const Lowering& c, const Dim& key_count) {
@@ -63,14 +73,44 @@ void attention(Lowering& c) {
   if (c.node.has_input(5)) a.values = concat({c.input(5, 4), a.values}, 2);
   c.set(1, a.keys);
   c.set(2, a.values);
-  a.scale = c.node.has("scale") ? c.node.get<double>("scale") : default_scale(c, a.queries);
+  a.scale = score_scale(c, a.queries);
+  a.soft_cap = c.node.get<double>("softcap");
   a.bias = attention_bias(c, a.keys.size(2));
   if (c.node.flag("is_causal")) a.causal_offset = c.node.has_input(4) ? c.input(4).size(2) : 0;
+  c.set(is_merged ? merge_heads(attend(c, a)) : attend(c, a));
+  if (!c.node.has_output(3)) return;
+  const int64_t shown = c.node.get<int64_t>("qk_matmul_output_mode");
+  require(shown >= 0 && shown <= 3, "qk_matmul_output_mode is {}, expected 0 to 3", shown);
+  c.set(3, score_stages(c, a)[shown].cast(a.queries.dtype()));
+}
 
-  const bool is_plain =
-      c.node.get<double>("softcap") <= 0 && !c.node.has_output(3) && a.values.dtype() == a.queries.dtype();
-  const Expr result = (is_plain ? attend(a) : attend_in_steps(c, a)).cast(a.queries.dtype());
-  c.set(is_merged ? merge_heads(result) : result);
+void flex_scores(Lowering& c) {
+  const Expr scores = scaled_scores(c.input(0, 4), c.input(1, 4), score_scale(c, c.input(0)));
+  c.set(scores.cast(c.dtype("softmax_precision", scores.dtype())));
+}
+
+// Adds a step, and after it the subgraph `modifier` if the node has one.
+ValueId add_modified(Expansion& e, const Operator& op, ValueIds inputs, std::string_view modifier) {
+  const Graph* graph = e.node.has(modifier) ? &e.node.graph(modifier) : nullptr;
+  if (graph != nullptr && (graph->inputs.size() != 1 || graph->outputs.size() != 1)) {
+    fail(ErrorKind::kInvalidModel, "{} must have one input and one output", modifier);
+  }
+  const ValueId result = graph != nullptr ? graph->inputs[0].id : e.new_values(1)[0];
+  e.add(op, std::move(inputs), {result});
+  if (graph == nullptr) return result;
+  e.splice(*graph);
+  return graph->outputs[0].id;
+}
+
+void flex_attention(Expansion& e) {
+  static const Operator kScores{flex_scores};
+  static const Operator kSoftmax{[](Lowering& c) { c.set(c.input(0, 4).softmax(3)); }};
+  static const Operator kValues{[](Lowering& c) {
+    c.set(weighted_values(c.input(0, 4), c.input(1, 4).cast(c.input(0).dtype())).cast(c.input(1).dtype()));
+  }};
+  const ValueId scores = add_modified(e, kScores, e.node.inputs, "score_mod");
+  const ValueId weights = add_modified(e, kSoftmax, {scores}, "prob_mod");
+  e.add(kValues, {weights, e.node.inputs[2]}, e.node.outputs);
 }
 
 void rotary_embedding(Lowering& c) {
@@ -80,7 +120,7 @@ void rotary_embedding(Lowering& c) {
   const auto table = [&](size_t index) {
     return (c.node.has_input(3) ? c.input(index, 2).take(0, c.input(3, 2)) : c.input(index, 3)).unsqueeze(1);
   };
-  const Expr y = rotate(c, x, table(1), table(2), rotated);
+  const Expr y = rotate(c, x, table(1), table(2), rotated, c.node.flag("interleaved"));
   c.set(is_merged ? merge_heads(y) : y);
 }
 
@@ -93,23 +133,26 @@ Expr split_heads(const Expr& x, int64_t heads) {
 
 Expr merge_heads(const Expr& x) { return x.transpose({0, 2, 1, 3}).regroup(2, 2, {x.size(1) * x.size(3)}); }
 
-double default_scale(const Lowering& c, const Expr& queries) {
-  return 1 / std::sqrt(static_cast<double>(c.assume.pin(queries.size(3))));
+double score_scale(const Lowering& c, const Expr& queries) {
+  const double given = c.node.get("scale", 0.0);
+  return given != 0 ? given : 1 / std::sqrt(static_cast<double>(c.assume.pin(queries.size(-1))));
 }
 
-Expr attend(const Attending& a) {
+Expr attend(const Lowering& c, const Attending& a) {
+  if (!fits_one_kernel(c, a)) return weighted_values(score_stages(c, a).back(), a.values).cast(a.queries.dtype());
   const Shape scores{a.queries.size(0), a.queries.size(1), a.queries.size(2), a.keys.size(2)};
   const ir::Value bias = a.bias ? a.bias->broadcast(scores).value() : nullptr;
   const ir::Attention how{a.scale, a.bias.has_value(), a.causal_offset, /*zero_nan_weights=*/false};
   return a.queries.with(a.queries.builder().attention(a.queries.value(), a.keys.value(), a.values.value(), bias, how));
 }
 
-Expr rotate(const Lowering& c, const Expr& x, const Expr& cosines, const Expr& sines, const Dim& width) {
+Expr rotate(const Lowering& c, const Expr& x, const Expr& cosines, const Expr& sines, const Dim& width,
+            bool interleaved) {
   const Dim half = floor_div(width, 2);
   c.expect_size("the rotated width", width, 2 * half);
   c.expect_not_negative("the part of a head that is not rotated", x.size(3) - width);
   c.expect_size("the width of the cosines", cosines.size(3), half);
-  const int pair_axis = c.node.flag("interleaved") ? 4 : 3;
+  const int pair_axis = interleaved ? 4 : 3;
   const Expr pairs = x.slice(3, 0, width).regroup(3, 1, pair_axis == 4 ? Shape{half, 2} : Shape{2, half}).widened();
   const Expr signs = c.integers({-1, 1}).cast(pairs.dtype()).along(pair_axis, 5);
   const Expr turned = pairs * cosines.widened().unsqueeze(pair_axis) +
@@ -120,6 +163,7 @@ Expr rotate(const Lowering& c, const Expr& x, const Expr& cosines, const Expr& s
 void add_attention(Registry& registry) {
   registry.add("Attention", attention);
   registry.add("RotaryEmbedding", rotary_embedding);
+  registry.add_expanded("ai.onnx.preview.FlexAttention", flex_attention);
 }
 
 }  // namespace glowplug::importer

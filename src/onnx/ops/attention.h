@@ -18,11 +18,14 @@ struct Attending {
   double scale = 1;
   std::optional<Expr> bias;  // broadcast to the scores
   std::optional<Dim> causal_offset;
+  double soft_cap = 0;
 };
-double default_scale(const Lowering& c, const Expr& queries);
-Expr attend(const Attending& a);
+// The attribute `scale`, or else one over the root of the head size.
+double score_scale(const Lowering& c, const Expr& queries);
+Expr attend(const Lowering& c, const Attending& a);
 
-// Turns pairs among the first `width` elements of each head, which are neighbours if the node is `interleaved`.
-Expr rotate(const Lowering& c, const Expr& x, const Expr& cosines, const Expr& sines, const Dim& width);
+// Turns pairs among the first `width` elements of each head, which are neighbours if `interleaved`.
+Expr rotate(const Lowering& c, const Expr& x, const Expr& cosines, const Expr& sines, const Dim& width,
+            bool interleaved);
 
 }  // namespace glowplug::importer

@@ -1,21 +1,9 @@
-#include "onnx/lowering.h"
+#include "onnx/ops/compaction.h"
+
 #include "onnx/ops/families.h"
 
 namespace glowplug::importer {
 namespace {
-
-// The positions of the true elements of a vector. One segment packs them at the front of a buffer of full capacity and
-// counts them; the next knows the count as a size.
-Expr true_positions(Lowering& c, const Expr& mask) {
-  const Dim capacity = mask.size(0);
-  const Expr flags = mask.cast(DType::kInt64);
-  const Expr seen = flags.scan(ir::Combine::kSum, 0);
-  const Expr position = c.iota(capacity);
-  // The others fill the buffer from its end, so that no two write to one place.
-  const Expr target = where(mask, seen - 1, (capacity - 1) - position + seen);
-  const Expr packed = c.keep("packed", c.integer(0).broadcast({capacity}).put_along(0, target, position));
-  return packed.slice(0, 0, c.read("count", flags.sum(0))[0]);
-}
 
 void non_zero(Lowering& c) {
   const Expr x = c.input(0);
@@ -34,6 +22,17 @@ void compress(Lowering& c) {
 }
 
 }  // namespace
+
+Expr true_positions(Lowering& c, const Expr& mask) {
+  const Dim capacity = mask.size(0);
+  const Expr flags = mask.cast(DType::kInt64);
+  const Expr seen = flags.scan(ir::Combine::kSum, 0);
+  const Expr position = c.iota(capacity);
+  // The others fill the buffer from its end, so that no two write to one place.
+  const Expr target = where(mask, seen - 1, (capacity - 1) - position + seen);
+  const Expr packed = c.keep("packed", c.integer(0).broadcast({capacity}).put_along(0, target, position));
+  return packed.slice(0, 0, c.read("count", flags.sum(0))[0]);
+}
 
 void add_compaction(Registry& registry) {
   registry.add("NonZero", non_zero);

@@ -1,14 +1,9 @@
+#include "onnx/ops/activations.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/sliding.h"
 
 namespace glowplug::importer {
 namespace {
-
-Expr with_bias(const Lowering& c, const Expr& y) {
-  if (!c.node.has_input(2)) return y;
-  c.expect_size("the size of the bias", c.input(2, 1).size(0), y.size(1));
-  return y + c.input(2).along(1, y.rank());
-}
 
 // Puts `dilation - 1` zeros between the taps.
 Expr dilate(const Expr& weights, int axis, int64_t dilation) {
@@ -84,14 +79,63 @@ void conv_transpose(Lowering& c) {
     }
     y = y.pad(2 + i, 0 - before, before + size - y.size(2 + i), y.like(0));
   }
-  c.set(with_bias(c, y));
+  c.set(with_bias(c, y, 2));
+}
+
+// Sums the columns into the padded image, and then crops it.
+void columns_to_image(Lowering& c) {
+  const Expr columns = c.input(0, 3);
+  const Shape image = c.shape(1);
+  const Shape block = c.shape(2);
+  const Geometry geometry(c, image, block);
+  const int rank = static_cast<int>(image.size());
+  c.expect_size("the number of blocks", columns.size(2), element_count(geometry.positions));
+  Shape padded;
+  Expr index = c.integer(0);
+  for (int axis = 0; axis < rank; ++axis) {
+    const Dim& before = geometry.sliding.pads[axis];
+    padded.push_back(before + image[axis] + geometry.end_pads[axis]);
+    index = index * padded[axis] + geometry.taps_among_all(c, axis, block[axis]) + before;
+  }
+  const Dim taps = element_count(block);
+  const Shape planes{columns.size(0), floor_div(columns.size(1), taps)};
+  index = index.reshape({columns.size(2), taps}).transpose({1, 0}).flatten();
+  Expr y = columns.like(0).broadcast(joined(planes, {element_count(padded)}));
+  y = y.put_along(2, index, columns.reshape(joined(planes, index.shape())), ir::Combine::kSum).regroup(2, 1, padded);
+  for (int axis = 0; axis < rank; ++axis) y = y.slice(2 + axis, geometry.sliding.pads[axis], image[axis]);
+  c.set(y);
+}
+
+void causal_conv_with_state(Lowering& c) {
+  const Expr x = c.input(0, 3);
+  const Expr weights = c.input(1, 3);
+  const Dim history = weights.size(2) - 1;
+  const Expr past = c.optional_input(3).value_or(x.like(0).broadcast({x.size(0), x.size(1), history}));
+  c.expect_size("the length of the past state", past.size(2), history);
+  const Expr whole = concat({past, x}, 2);
+  const ir::Convolution how{{{1}, {1}, {0}}, c.assume.pin(x.size(1))};
+  const Expr y = with_bias(c, c.wrap(c.builder.convolution(whole.value(), weights.value(), how, {x.size(2)})), 2);
+  const bool is_plain = c.node.choice("activation", {"none", "silu", "swish"}) == "none";
+  c.set(is_plain ? y : (y.widened() * sigmoid(y.widened())).cast(y.dtype()));
+  c.set(1, whole.slice(2, x.size(2), history));
+}
+
+void fused_conv(Lowering& c) {
+  Expr y = with_bias(c, convolve(c, c.input(0), c.input(1)), 2);
+  if (c.node.has_input(3)) y = y + c.input(3);
+  const std::vector<double> given = c.node.get("activation_params", std::vector<double>{});
+  std::span<const double> parameters = given;
+  c.set(c.node.has("activation") ? activate(c.node.get<std::string>("activation"), y, parameters, parameters) : y);
 }
 
 }  // namespace
 
 void add_convolutions(Registry& registry) {
-  registry.add("Conv", [](Lowering& c) { c.set(with_bias(c, convolve(c, c.input(0), c.input(1)))); });
+  registry.add("Conv", [](Lowering& c) { c.set(with_bias(c, convolve(c, c.input(0), c.input(1)), 2)); });
   registry.add("ConvTranspose", conv_transpose);
+  registry.add("Col2Im", columns_to_image);
+  registry.add("CausalConvWithState", causal_conv_with_state);
+  registry.add("com.microsoft.FusedConv", fused_conv);
 }
 
 }  // namespace glowplug::importer

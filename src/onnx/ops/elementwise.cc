@@ -124,8 +124,6 @@ void add_elementwise(Registry& registry) {
   registry.add("Where", [](Lowering& c) { c.set(where(c.input(0), c.input(1), c.input(2))); });
   registry.add("Clip", clip);
   registry.add("Dropout", dropout);
-  registry.add("Cast", [](Lowering& c) { c.set(c.input(0).cast(dtype_from_onnx(c.node.get<int64_t>("to")))); });
-  registry.add("CastLike", [](Lowering& c) { c.set(c.input(0).cast(c.input(1).dtype())); });
 }
 
 }  // namespace glowplug::importer

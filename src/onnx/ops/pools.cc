@@ -33,10 +33,7 @@ Expr positions_of_maxima(const Pool& pool, const Expr& x, const Expr& maxima) {
   Expr reported = offset;
   Expr is_inside = c.scalar(DType::kBool, 1);
   for (int axis = 0; axis < rank; ++axis) {
-    Shape shape(2 * static_cast<size_t>(rank), 1);
-    shape[axis] = pool.geometry.positions[axis];
-    shape[rank + axis] = pool.kernel[axis];
-    const Expr tap = pool.geometry.taps(c, axis, pool.kernel[axis]).reshape(shape);
+    const Expr tap = pool.geometry.taps_among_all(c, axis, pool.kernel[axis]);
     const Dim column_major_stride = element_count(part_of(pool.input, 0, axis));
     is_inside = is_inside & (tap >= 0) & (tap < pool.input[axis]);
     offset = offset + clamp(tap, 0, pool.input[axis] - 1) * strides[axis];

@@ -2,6 +2,7 @@
 
 #include "onnx/lowering.h"
 #include "onnx/ops/families.h"
+#include "onnx/ops/sampling.h"
 
 namespace glowplug::importer {
 namespace {
@@ -132,10 +133,7 @@ Expr nearest(const Lowering& c, const Expr& x, const Stretch& s) {
 }
 
 Expr filter(const Lowering& c, const Expr& distance, bool is_cubic) {
-  const Expr d = abs(distance);
-  if (!is_cubic) return maximum(1 - d, 0);
-  const double a = c.node.get<double>("cubic_coeff_a");
-  return where(d <= 1, (d * (a + 2) - (a + 3)) * d * d + 1, where(d < 2, ((d * a - 5 * a) * d + 8 * a) * d - 4 * a, 0));
+  return is_cubic ? cubic_weight(distance, c.node.get<double>("cubic_coeff_a")) : maximum(1 - abs(distance), 0);
 }
 
 // A weighted sum of the neighbours. With antialias the filter widens as the axis shrinks.

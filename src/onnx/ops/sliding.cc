@@ -50,6 +50,19 @@ Expr Geometry::taps(const Lowering& c, size_t axis, const Dim& count) const {
   return starts.unsqueeze(1) + c.iota(count) * Dim(sliding.dilations[axis]);
 }
 
+Expr Geometry::taps_among_all(const Lowering& c, size_t axis, const Dim& count) const {
+  Shape shape(2 * positions.size(), 1);
+  shape[axis] = positions[axis];
+  shape[positions.size() + axis] = count;
+  return taps(c, axis, count).reshape(shape);
+}
+
+Expr with_bias(const Lowering& c, const Expr& y, size_t index) {
+  if (!c.node.has_input(index)) return y;
+  c.expect_size("the size of the bias", c.input(index, 1).size(0), y.size(1));
+  return y + c.input(index).along(1, y.rank());
+}
+
 Shape spatial_shape(const Expr& x) {
   require(x.rank() > 2, "a tensor has rank {}, expected a batch, channels and spatial axes", x.rank());
   return part_of(x.shape(), 2, x.rank());
@@ -57,7 +70,7 @@ Shape spatial_shape(const Expr& x) {
 
 Expr convolve(const Lowering& c, const Expr& x, const Expr& weights, std::optional<DType> result) {
   const Geometry geometry(c, spatial_shape(x), spatial_shape(weights));
-  const ir::Convolution how{geometry.sliding, c.node.get<int64_t>("group")};
+  const ir::Convolution how{geometry.sliding, c.node.get<int64_t>("group", 1)};
   return c.wrap(c.builder.convolution(x.value(), weights.value(), how, geometry.positions, result));
 }
 

@@ -18,9 +18,13 @@ struct Geometry {
 
   // The input coordinate of each tap along one axis, as [positions, taps]. It may lie in the padding.
   Expr taps(const Lowering& c, size_t axis, const Dim& count) const;
+  // The same as [positions..., taps...], with size 1 on the axes of the others.
+  Expr taps_among_all(const Lowering& c, size_t axis, const Dim& count) const;
 };
 
 Shape spatial_shape(const Expr& x);  // all but the batch and channel axes
+// Adds input `index`, if the node has it, to each channel.
+Expr with_bias(const Lowering& c, const Expr& y, size_t index);
 // As Conv computes it, without the bias.
 Expr convolve(const Lowering& c, const Expr& x, const Expr& weights, std::optional<DType> result = {});
 
