@@ -35,10 +35,43 @@ constexpr std::array<TypePair, 15> kTypes{{{NPY_FLOAT32, DType::kFloat32},
                                            {NPY_ULONGLONG, DType::kUint64},
                                            {NPY_OBJECT, DType::kString}}};
 
+// The package ml_dtypes adds these, with a whole byte for each element of the narrowest.
+struct ExtraType {
+  const char* name;
+  DType dtype;
+};
+constexpr std::array<ExtraType, 11> kExtraTypes{{{"bfloat16", DType::kBfloat16},
+                                                 {"float8_e4m3fn", DType::kFloat8E4M3FN},
+                                                 {"float8_e4m3fnuz", DType::kFloat8E4M3FNUZ},
+                                                 {"float8_e5m2", DType::kFloat8E5M2},
+                                                 {"float8_e5m2fnuz", DType::kFloat8E5M2FNUZ},
+                                                 {"float8_e8m0fnu", DType::kFloat8E8M0},
+                                                 {"float4_e2m1fn", DType::kFloat4E2M1},
+                                                 {"int4", DType::kInt4},
+                                                 {"uint4", DType::kUint4},
+                                                 {"int2", DType::kInt2},
+                                                 {"uint2", DType::kUint2}}};
+
+// The same bits as another type. Elements narrower than a byte are packed or unpacked on the way.
+Tensor repacked(const Tensor& source, DType from, DType to) {
+  const Tensor bits(from, source.extents(), source.data(), nullptr);
+  const Tensor result(to, source.extents());
+  for (int64_t i = 0, size = bits.size(); i < size; ++i) result.set_integer(i, bits.integer_at(i));
+  return result;
+}
+
+DType unsigned_like(DType narrow) { return bits_of(narrow) == 4 ? DType::kUint4 : DType::kUint2; }
+
 int numpy_type(DType dtype) {
-  const auto* pair = std::ranges::find(kTypes, dtype, &TypePair::dtype);
-  if (pair == kTypes.end()) fail(ErrorKind::kUnsupported, "NumPy has no type for tensor({})", name_of(dtype));
-  return pair->numpy;
+  if (const auto* pair = std::ranges::find(kTypes, dtype, &TypePair::dtype); pair != kTypes.end()) return pair->numpy;
+  const char* name = std::ranges::find(kExtraTypes, dtype, &ExtraType::dtype)->name;
+  try {
+    return nb::cast<int>(
+        nb::module_::import_("numpy").attr("dtype")(nb::module_::import_("ml_dtypes").attr(name)).attr("num"));
+  } catch (const nb::python_error& error) {
+    fail(ErrorKind::kUnsupported, "tensor({}) needs the package ml_dtypes: {}", name_of(dtype),
+         nb::str(error.value()).c_str());
+  }
 }
 
 PyArrayObject* as_array(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
@@ -88,12 +121,33 @@ nb::object strings_to_python(const Tensor& tensor) {
 
 nb::object tensor_to_python(Tensor tensor) {
   if (tensor.dtype() == DType::kString) return strings_to_python(tensor);
-  nb::object array = checked(
-      PyArray_SimpleNewFromData(tensor.rank(), tensor.extents().data(), numpy_type(tensor.dtype()), tensor.data()));
+  const int type = numpy_type(tensor.dtype());
+  if (bits_of(tensor.dtype()) < 8) tensor = repacked(tensor, unsigned_like(tensor.dtype()), DType::kUint8);
+  nb::object array = checked(PyArray_SimpleNewFromData(tensor.rank(), tensor.extents().data(), type, tensor.data()));
   if (tensor.data() == nullptr) return array;  // it is empty, and NumPy has allocated for it
   nb::capsule owner(new Tensor(std::move(tensor)), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) != 0) throw nb::python_error();
   return array;
+}
+
+Tensor borrow_extra_type(nb::handle array, Extents extents) {
+  const std::string name = nb::str(nb::object(array.attr("dtype"))).c_str();
+  const auto* extra = std::ranges::find(kExtraTypes, name, &ExtraType::name);
+  if (extra == kExtraTypes.end()) fail(ErrorKind::kInvalidArgument, "arrays of {} are not supported", name);
+  Tensor tensor(extra->dtype, std::move(extents), PyArray_DATA(as_array(array)), nullptr);
+  if (bits_of(extra->dtype) >= 8) return tensor;
+  const Tensor packed = repacked(tensor, DType::kUint8, unsigned_like(extra->dtype));
+  return {extra->dtype, packed.extents(), packed.data(), packed.owner()};
+}
+
+nb::object maps_to_python(const Maps& maps) {
+  const nb::object keys = tensor_to_python(maps.keys).attr("tolist")();
+  const nb::object values = tensor_to_python(maps.values).attr("tolist")();
+  const auto to_dict = [&](nb::handle row) { return nb::builtins()["dict"](nb::builtins()["zip"](keys, row)); };
+  if (maps.values.rank() == 1) return to_dict(values);
+  nb::list dicts;
+  for (const nb::handle row : values) dicts.append(to_dict(row));
+  return dicts;
 }
 
 }  // namespace
@@ -125,6 +179,11 @@ BorrowedFeeds::BorrowedFeeds(const nb::dict& values, const std::vector<PortInfo>
 Datum BorrowedFeeds::borrow_datum(nb::handle value, const PortInfo* port) {
   if (value.is_none()) return std::monostate();
   if (port == nullptr) return borrow_tensor(value, std::nullopt);
+  if (nb::isinstance<nb::dict>(value)) {
+    const auto map = nb::borrow<nb::dict>(value);
+    const DType key_type = port->type.starts_with("map(string") ? DType::kString : DType::kInt64;
+    return Maps{borrow_tensor(map.keys(), key_type), borrow_tensor(map.values(), port->dtype)};
+  }
   if (!is_list(value) || port->type.find("seq(") == std::string::npos) return borrow_tensor(value, port->dtype);
   Sequence sequence;
   for (const nb::handle item : value) sequence.push_back(borrow_tensor(item, port->dtype));
@@ -140,15 +199,13 @@ Tensor BorrowedFeeds::borrow_tensor(nb::handle value, std::optional<DType> decla
   Extents extents(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
   if (PyArray_ISSTRING(array) || PyArray_ISOBJECT(array)) return copy_strings(held, std::move(extents));
   const auto* pair = std::ranges::find(kTypes, PyArray_TYPE(array), &TypePair::numpy);
-  if (pair == kTypes.end()) {
-    fail(ErrorKind::kInvalidArgument, "arrays of {} are not supported",
-         nb::str(nb::object(held.attr("dtype"))).c_str());
-  }
+  if (pair == kTypes.end()) return borrow_extra_type(held, std::move(extents));
   return {pair->dtype, std::move(extents), PyArray_DATA(array), nullptr};
 }
 
 nb::object to_python(Datum datum) {
   if (auto* tensor = std::get_if<Tensor>(&datum)) return tensor_to_python(std::move(*tensor));
+  if (const auto* maps = std::get_if<Maps>(&datum)) return maps_to_python(*maps);
   auto* sequence = std::get_if<Sequence>(&datum);
   if (sequence == nullptr) return nb::none();
   nb::list arrays;

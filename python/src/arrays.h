@@ -24,7 +24,7 @@ class BorrowedFeeds {
   Feeds feeds_;
 };
 
-// An array that takes over the tensor's memory, a list of such arrays, or None.
+// An array that takes over the tensor's memory, a list of such arrays, dicts, or None.
 nanobind::object to_python(Datum datum);
 
 }  // namespace glowplug::python

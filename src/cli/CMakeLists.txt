@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(glowplug ${sources})
 target_compile_definitions(glowplug PRIVATE GLOWPLUG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(glowplug PRIVATE glowplug_core glowplug_cpu glowplug_gpu glowplug_session CLI11::CLI11

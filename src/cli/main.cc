@@ -4,9 +4,11 @@
 #include <cstdlib>
 
 #include "cli/commands.h"
+#include "cli/test/test.h"
 #include "cli/text.h"
 #include "core/error.h"
 #include "core/log.h"
+#include "cpu/provider.h"
 #include "gpu/provider.h"
 
 namespace glowplug::cli {
@@ -106,11 +108,66 @@ void add_bench_flags(CLI::App& command, BenchSettings& settings) {
   command.add_option("--trace", settings.trace, "Write the kernels' times as a Chrome trace")->type_name("FILE");
 }
 
+// The short flags with which onnx_test_runner sets up a session.
+void add_session_flags(CLI::App& command, TestSettings& settings, Options& options) {
+  const auto add = [&](const char* flag, const char* value, const char* help,
+                       const std::function<void(const std::string&)>& apply) {
+    return command.add_option_function<std::string>(flag, apply, help)->type_name(value);
+  };
+  add("-e", "PROVIDER", "cuda and tensorrt mean --device gpu", [&](const std::string& provider) {
+    options.device = provider == "cpu" ? Device::kCpu : Device::kGpu;
+    settings.is_cuda = provider == "cuda";
+  })->check(CLI::IsMember({"cpu", "cuda", "tensorrt"}));
+  add("-d", "ID", "The option device_id", [&](const std::string& id) { options.set("device_id", id); });
+  add("-o", "LEVEL", "0 means the option optimize=false", [&](const std::string& level) {
+    options.optimize = level != "0";
+  })->check(CLI::IsMember({"0", "1", "2", "3", "99"}));
+  const auto apply_pairs = [&options](std::string_view prefix) {
+    return [&options, prefix](const std::string& pairs) {
+      for (const std::string_view pair : split(pairs, " ")) {
+        if (pair.empty()) continue;
+        const size_t bar = pair.find('|');
+        if (bar == std::string_view::npos) fail(ErrorKind::kInvalidArgument, "expected key|value, got '{}'", pair);
+        if (pair.starts_with(prefix))
+          options.set(pair.substr(prefix.size(), bar - prefix.size()), pair.substr(bar + 1));
+      }
+    };
+  };
+  add("-i", "'KEY|VALUE ...'", "Set options", apply_pairs(""));
+  add("-C", "'KEY|VALUE ...'", "Session entries; glowplug.KEY sets an option", apply_pairs("glowplug."));
+  command.add_flag("-A,-M,-x", "No effect: these tune parts of ONNX Runtime that Glowplug does not have");
+}
+
+void add_test_flags(CLI::App& command, TestSettings& settings) {
+  settings.workers = settings.concurrent_runs = cpu::report().cores;
+  const auto add_positive = [&](const char* flag, auto& value, const char* help) {
+    command.add_option(flag, value, help)->check(CLI::PositiveNumber)->capture_default_str();
+  };
+  command.add_option("folders", settings.roots, "Where to look for .onnx files, at any depth")
+      ->type_name("DIR")
+      ->required();
+  command.add_option("-n", settings.names, "Run only this case; may be repeated")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  add_positive("-j", settings.workers, "Models at a time, each in a process");
+  add_positive("-c", settings.concurrent_runs, "Data sets at a time on one session");
+  add_positive("-r", settings.repeats, "How often to run each data set");
+  add_positive("--timeout", settings.timeout_seconds, "Seconds after which a case fails");
+  command.add_option("-t,--rtol", settings.rtol, "Relative tolerance")->check(CLI::NonNegativeNumber);
+  command.add_option("-a,--atol", settings.atol, "Absolute tolerance")->check(CLI::NonNegativeNumber);
+  command.add_option("--known-failures", settings.known_failures, "Cases that may fail, one on each line")
+      ->type_name("FILE");
+  command.add_option("--json", settings.json, "Write the results as JSON")->type_name("FILE");
+  command.add_option("--junit", settings.junit, "Write the results as JUnit XML")->type_name("FILE");
+}
+
 int parse_and_execute(int argc, char** argv) {
   ModelRequest request;
   RunSettings run_settings;
   BenchSettings bench_settings;
+  TestSettings test_settings;
   bool explain_as_json = false;
+  int status = 0;
 
   CLI::App app("Runs ONNX models on NVIDIA GPUs and on CPUs.", "glowplug");
   app.set_version_flag("--version", "glowplug " GLOWPLUG_VERSION);
@@ -131,6 +188,11 @@ int parse_and_execute(int argc, char** argv) {
   explain_command.add_flag("--json", explain_as_json, "Print JSON");
   explain_command.callback([&] { explain(request, explain_as_json); });
 
+  CLI::App& test_command = add_command(app, "test", "Check models against stored outputs", request.options);
+  add_test_flags(test_command, test_settings);
+  add_session_flags(test_command, test_settings, request.options);
+  test_command.callback([&] { status = test(test_settings, request.options) ? 0 : kFailure; });
+
   add_command(app, "doctor", "Check the GPU, its driver, NVRTC and the CPU", request.options).callback([&] {
     doctor(request.options);
   });
@@ -140,9 +202,9 @@ int parse_and_execute(int argc, char** argv) {
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   }
-  if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (run, bench, explain or doctor)");
+  if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (run, bench, explain, test or doctor)");
   if (std::fflush(stdout) != 0) fail(ErrorKind::kInvalidArgument, "cannot write to standard output");
-  return 0;
+  return status;
 }
 
 int report(std::string_view message, int status) {

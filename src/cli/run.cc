@@ -27,6 +27,9 @@ std::vector<Output> flatten(const std::vector<std::string>& names, const std::ve
     const auto* sequence = std::get_if<Sequence>(&data[i]);
     if (const auto* tensor = std::get_if<Tensor>(&data[i])) {
       outputs.push_back({names[i], *tensor});
+    } else if (const auto* maps = std::get_if<Maps>(&data[i])) {
+      outputs.push_back({names[i] + ".keys", maps->keys});
+      outputs.push_back({names[i] + ".values", maps->values});
     } else if (sequence == nullptr || sequence->empty()) {
       outputs.push_back({names[i], std::nullopt});
     } else {
@@ -35,13 +38,6 @@ std::vector<Output> flatten(const std::vector<std::string>& names, const std::ve
     }
   }
   return outputs;
-}
-
-std::string element_text(const Tensor& tensor, int64_t index) {
-  if (tensor.dtype() == DType::kString) return fmt::format("{:?}", tensor.as<std::string>()[index]);
-  if (tensor.dtype() == DType::kUint64) return fmt::to_string(tensor.as<uint64_t>()[index]);
-  if (is_float(tensor.dtype())) return fmt::format("{:.6g}", tensor.float_at(index));
-  return fmt::to_string(tensor.integer_at(index));
 }
 
 std::string statistics(const Tensor& tensor) {

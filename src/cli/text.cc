@@ -55,6 +55,13 @@ std::optional<Extents> parse_extents(std::string_view text, std::string_view sep
   return extents;
 }
 
+std::string element_text(const Tensor& tensor, int64_t index) {
+  if (tensor.dtype() == DType::kString) return fmt::format("{:?}", tensor.as<std::string>()[index]);
+  if (tensor.dtype() == DType::kUint64) return fmt::to_string(tensor.as<uint64_t>()[index]);
+  if (is_float(tensor.dtype())) return fmt::format("{:.6g}", tensor.float_at(index));
+  return fmt::to_string(tensor.integer_at(index));
+}
+
 std::string describe(const Tensor& tensor) {
   return fmt::format("{}{}", name_of(tensor.dtype()), to_string(tensor.extents()));
 }

@@ -20,6 +20,7 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 // Sizes between any of the `separators`; none if a piece is no size, or if their product is beyond any memory.
 std::optional<Extents> parse_extents(std::string_view text, std::string_view separators);
 
+std::string element_text(const Tensor& tensor, int64_t index);
 std::string describe(const Tensor& tensor);        // "float[1,384]"
 std::string describe(const ir::Origins& origins);  // the first few nodes' names
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -18,5 +20,10 @@ struct Maps {
 
 // What flows along an edge of a model. An optional is its content, or monostate if it has none.
 using Datum = std::variant<std::monostate, Tensor, Sequence, Maps>;
+
+inline std::string_view kind_of(const Datum& datum) {
+  constexpr std::array<std::string_view, 4> kKinds{"an empty optional", "a tensor", "a sequence", "a map"};
+  return kKinds[datum.index()];
+}
 
 }  // namespace glowplug

@@ -1,13 +1,6 @@
 #include "onnx/host_call.h"
 
-#include <array>
-
 namespace glowplug::importer {
-
-std::string_view kind_of(const Datum& datum) {
-  constexpr std::array<std::string_view, 4> kKinds{"an empty optional", "a tensor", "a sequence", "a map"};
-  return kKinds[datum.index()];
-}
 
 const Tensor& as_tensor(const Datum& datum) {
   require(std::holds_alternative<Tensor>(datum), "expected a tensor, got {}", kind_of(datum));

@@ -49,6 +49,5 @@ class HostCall {
 };
 
 const Tensor& as_tensor(const Datum& datum);
-std::string_view kind_of(const Datum& datum);  // "a sequence"
 
 }  // namespace glowplug::importer

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "onnx/host_call.h"
-
 namespace glowplug::session {
 namespace {
 
@@ -60,7 +58,7 @@ void check_feed(const Port& input, const Datum& feed) {
   } else if (const auto* map = std::get_if<Maps>(&feed); map != nullptr && allows(Type::Kind::kMaps)) {
     check_dtype(input, map->values);
   } else if (!std::holds_alternative<std::monostate>(feed) || !type.is_optional) {
-    fail(ErrorKind::kInvalidArgument, "input '{}' is {}, expected {}", input.name, importer::kind_of(feed), type.text);
+    fail(ErrorKind::kInvalidArgument, "input '{}' is {}, expected {}", input.name, kind_of(feed), type.text);
   }
 }
 

@@ -18,7 +18,10 @@ using importer::ValueId;
 using session::Frame;
 using session::Plan;
 
-PortInfo describe(const Port& port) { return {port.name, port.type.text, port.type.dtype, port.type.shape}; }
+PortInfo describe(const Port& port) {
+  const bool is_tensor = port.type.kind == importer::Type::Kind::kTensor;
+  return {port.name, port.type.text, port.type.dtype, is_tensor ? port.type.shape : std::nullopt};
+}
 
 // Lends each call a frame that an earlier one has left behind.
 class FramePool {
