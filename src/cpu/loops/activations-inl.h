@@ -1,4 +1,4 @@
-// The functions that models spend time in, right for every fp32 input. The polynomials are minimax fits.
+// The functions that models spend time in, on bundles of any fp32 values. The polynomials are minimax fits.
 #if defined(GLOWPLUG_CPU_ACTIVATIONS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GLOWPLUG_CPU_ACTIVATIONS_INL_H
 #undef GLOWPLUG_CPU_ACTIVATIONS_INL_H
@@ -8,79 +8,125 @@
 
 #include <numbers>
 
-#include "cpu/loops/vectors-inl.h"
+#include "cpu/loops/bundles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glowplug::cpu::HWY_NAMESPACE {
 
 // The highest power comes first.
-template <class... Rest>
-HWY_INLINE Vector polynomial(Vector x, float leading, Rest... rest) {
-  Vector sum = splat(leading);
-  ((sum = hn::MulAdd(sum, x, splat(rest))), ...);
+template <class B, class... Rest>
+HWY_INLINE B polynomial(const B& x, float leading, float second, Rest... rest) {
+  B sum = mul_add(x, leading, second);
+  ((sum = mul_add(sum, x, rest)), ...);
   return sum;
 }
 
-// For x below 90, -infinity or NaN.
-HWY_INLINE Vector exp_of_small(Vector x) {
-  x = at_least(x, splat(-105));
-  const Vector rounder = splat(0x1.8p23F);  // sums with it have no fraction, and hold an integer in their low bits
-  const Vector shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
-  const Vector twos = hn::Sub(shifted, rounder);
+// Sums with this have no fraction, and their low bits hold an exponent with fp32's bias.
+inline constexpr float kRounder = 0x1.8p23F + 127;
+
+// A power of two, as a factor near 1 and a whole exponent plus kRounder.
+template <class B>
+struct Power {
+  B factor;
+  B rounded;
+
+  HWY_INLINE Power(const B& fraction, const B& rounded)
+      : factor(polynomial(fraction, 0.00015353381F, 0.00133988812F, 0.00961843735F, 0.0555033245F, 0.240226479F,
+                          0.693147203F, 1.F)),
+        rounded(rounded) {}
+
+  // For exponents from -127, which gives 0, to 127.
+  HWY_INLINE B flushed() const {
+    const auto as_exponent = [](Vector bits) GLOWPLUG_INLINE {
+      return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), bits)));
+    };
+    return mul(factor, each(as_exponent, rounded));
+  }
+};
+
+template <class B>
+HWY_INLINE Power<B> power_of_e(const B& x) {
+  constexpr float kHigh = std::numbers::log2e_v<float>;
+  constexpr float kLow = std::numbers::log2e - kHigh;
+  const B rounded = mul_add(x, kHigh, kRounder);
+  const B whole = sub(rounded, kRounder);
+  if constexpr (HWY_NATIVE_FMA) return {mul_add(x, kLow, mul_sub(x, kHigh, whole)), rounded};
   // ln 2 in two parts, the first short enough for an exact product.
-  const Vector rest = hn::MulAdd(twos, splat(2.12194440e-4F), hn::MulAdd(twos, splat(-0.693359375F), x));
-  const Vector near_one = polynomial(rest, 0.00139013072F, 0.00836321432F, 0.0416668542F, 0.166665763F, 0.5F, 1.F, 1.F);
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  return hn::MulByFloorPow2(near_one, twos);
-#else
-  // Two factors, since one cannot reach the subnormal numbers.
-  const hn::RebindToSigned<Floats> ints;
-  const auto biased = hn::Sub(hn::BitCast(ints, shifted), hn::BitCast(ints, hn::Sub(rounder, splat(2 * 127))));
-  const auto half = hn::ShiftRight<1>(biased);
-  return hn::Mul(hn::Mul(near_one, hn::BitCast(kFloats, hn::ShiftLeft<23>(half))),
-                 hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Sub(biased, half))));
-#endif
+  return {mul(mul_add(whole, 2.12194440e-4F, mul_add(whole, -0.693359375F, x)), kHigh), rounded};
 }
 
-HWY_INLINE Vector exponential(Vector x) { return exp_of_small(at_most(x, splat(89))); }
-
-HWY_INLINE Vector sigmoid(Vector x) {
-  const Vector small = exp_of_small(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)), hn::Add(small, splat(1)));
+// For x up to 0, or NaN. What would be subnormal is 0: some processors take a hundred cycles to make such numbers.
+template <class B>
+HWY_INLINE B exp_of_negative(const B& x) {
+  return power_of_e(at_least(x, -88.F)).flushed();
 }
 
-// exp(x^2 / 2) times the chance that a standard normal variable exceeds x, for x from 0 to 14.5.
-HWY_INLINE Vector scaled_normal_tail(Vector x) {
-  const Vector t = hn::Div(splat(1), hn::MulAdd(x, splat(0.3F), splat(1)));
-  return hn::Mul(t, polynomial(t, 0.035424009F, -0.156159505F, 0.204558447F, -0.0520354025F, 0.127692431F, 0.100175776F,
-                               0.120712161F, 0.119632006F));
+template <class B>
+HWY_INLINE B exponential(const B& x) {
+  Power<B> power = power_of_e(at_most(at_least(x, -105.F), 89.F));
+  // Two steps, since one cannot reach the subnormal numbers or the largest ones.
+  const B whole = sub(power.rounded, kRounder);
+  power.rounded = mul_add(whole, 0.5F, kRounder);
+  power.factor = power.flushed();
+  power.rounded = add(sub(whole, sub(power.rounded, kRounder)), kRounder);
+  return power.flushed();
 }
 
-HWY_INLINE Vector normal_tail(Vector x) {
-  x = at_most(x, splat(14.5F));  // the result is 0 from here on
-  const Vector half = hn::Mul(x, splat(-0.5F));
-  const Vector exponent = hn::Mul(half, x);
-  const Vector rounding_error = hn::MulSub(half, x, exponent);  // exp would magnify it
-  const Vector tail = hn::Mul(exp_of_small(exponent), scaled_normal_tail(x));
-  return hn::MulAdd(tail, rounding_error, tail);
+template <class B>
+HWY_INLINE B sigmoid(const B& x) {
+  const auto ratio = [](Vector value, Vector small) GLOWPLUG_INLINE {
+    return hn::Div(hn::IfNegativeThenElse(value, small, splat(1)), hn::Add(small, splat(1)));
+  };
+  return each(ratio, x, exp_of_negative(each([](Vector v) GLOWPLUG_INLINE { return hn::Or(v, splat(-0.F)); }, x)));
 }
 
-HWY_INLINE Vector gelu(Vector x) {
-  const Vector tail = normal_tail(hn::Abs(x));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
+// The chance that a standard normal variable exceeds x >= 0. The relative error is under 1e-5 up to x = 5, and further
+// out the result is within 1e-12.
+template <class B>
+HWY_INLINE B normal_tail(const B& x) {
+  const B exponent =
+      at_least(polynomial(x, -3.18097514e-08F, 9.18830182e-07F, -1.14271306e-05F, 7.80560334e-05F, -0.000281571544F,
+                          -2.8831432e-06F, 0.00695756269F, -0.0524522435F, -0.459216428F, -1.15110473F, -1.F),
+               -127.F);
+  const B rounded = add(exponent, kRounder);
+  return Power<B>(sub(exponent, sub(rounded, kRounder)), rounded).flushed();
 }
 
-HWY_INLINE Vector gelu_tanh(Vector x) {
+template <class B>
+HWY_INLINE B gelu(const B& x) {
+  const auto weigh = [](Vector value, Vector tail) GLOWPLUG_INLINE {
+    return hn::Mul(value, hn::IfNegativeThenElse(value, tail, hn::Sub(splat(1), tail)));
+  };
+  return each(weigh, x, normal_tail(magnitude(x)));
+}
+
+template <class B>
+HWY_INLINE B gelu_tanh(const B& x) {
   constexpr float kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return hn::Mul(x, sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), 0.044715F * kSlope, kSlope))));
+  return mul(x, sigmoid(mul(x, polynomial(mul(x, x), 0.044715F * kSlope, kSlope))));
 }
 
-HWY_INLINE Vector error_function(Vector x) {
-  const Vector near_zero = hn::Mul(x, polynomial(hn::Mul(x, x), 7.85385346e-05F, -0.000801019138F, 0.00518832728F,
-                                                 -0.026853811F, 0.112835854F, -0.37612626F, 1.12837911F));
-  const Vector tail = normal_tail(hn::Mul(hn::Abs(x), splat(std::numbers::sqrt2_v<float>)));
-  const Vector far = hn::CopySign(hn::MulAdd(tail, splat(-2), splat(1)), x);
-  return hn::IfThenElse(hn::Ge(hn::Abs(x), splat(1)), far, near_zero);
+template <class B>
+HWY_INLINE B error_function(const B& x) {
+  const B near_zero = mul(x, polynomial(mul(x, x), 7.85385346e-05F, -0.000801019138F, 0.00518832728F, -0.026853811F,
+                                        0.112835854F, -0.37612626F, 1.12837911F));
+  const B far = mul_add(normal_tail(mul(magnitude(x), std::numbers::sqrt2_v<float>)), -2.F, 1.F);
+  const auto choose = [](Vector value, Vector near, Vector size) GLOWPLUG_INLINE {
+    return hn::IfThenElse(hn::Ge(hn::Abs(value), splat(1)), hn::CopySign(size, value), near);
+  };
+  return each(choose, x, near_zero, far);
+}
+
+template <class B>
+HWY_INLINE B hyperbolic_tangent(const B& x) {
+  const B square = mul(x, x);
+  const B near_zero =
+      mul_add(mul(x, square), polynomial(square, 0.017241299F, -0.0530454137F, 0.13325878F, -0.333331439F), x);
+  const auto choose = [](Vector value, Vector near, Vector small) GLOWPLUG_INLINE {
+    const Vector size = hn::Div(hn::Sub(splat(1), small), hn::Add(splat(1), small));
+    return hn::CopySign(hn::IfThenElse(hn::Lt(hn::Abs(value), splat(0.5F)), near, size), value);
+  };
+  return each(choose, x, near_zero, exp_of_negative(mul(magnitude(x), -2.F)));
 }
 
 }  // namespace glowplug::cpu::HWY_NAMESPACE

@@ -20,11 +20,8 @@ ElementLoop cast_loop(DType from, DType to);
 // For operands of a working type, or of any type for select. Null if the operation is not defined on the type.
 ElementLoop scalar_loop(ir::ElementOp op, DType type);
 
-// The operand of a binary loop that has one element in each row, which stands for the whole row.
-enum class Repeated : uint8_t { kNone, kFirst, kSecond };
-
 // For fp32 operands. Null where there is only a scalar loop.
-ElementLoop vector_loop(ir::ElementOp op, Repeated repeated);
+ElementLoop vector_loop(ir::ElementOp op);
 
 // The instruction set that the vector loops use on this processor.
 const char* vector_target_name();

@@ -14,25 +14,25 @@ HWY_BEFORE_NAMESPACE();
 namespace glowplug::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE Vector padded(Vector value, int64_t count, float padding) {
-  return count >= kLanes ? value : hn::IfThenElse(hn::FirstN(kFloats, count), value, splat(padding));
-}
-
-// Calls visit(start, length) on parts of a row that are short enough to sum in fp32.
+// Calls visit(start, end) on parts of a row that are short enough to sum in fp32.
 template <class Visit>
 HWY_INLINE void for_each_part(int64_t length, const Visit& visit) {
-  constexpr int64_t kPart = 64 * kLanes;
-  for (int64_t start = 0; start < length; start += kPart) visit(start, std::min(kPart, length - start));
+  constexpr int64_t kPart = 256 * kLanes;
+  for (int64_t start = 0; start < length; start += kPart) visit(start, std::min(start + kPart, length));
 }
 
-// The sum of term(index, count) over the vectors of a row.
+template <class B>
+HWY_INLINE void accumulate(Vector& sum, const B& terms) {
+  sum = hn::Add(sum, fold([](Vector a, Vector b) GLOWPLUG_INLINE { return hn::Add(a, b); }, terms));
+}
+
+// The sum of term(stretch) over a row.
 template <class Term>
 HWY_INLINE double sum_of(int64_t length, const Term& term) {
   double total = 0;
-  for_each_part(length, [&](int64_t start, int64_t part) GLOWPLUG_INLINE {
+  for_each_part(length, [&](int64_t start, int64_t end) GLOWPLUG_INLINE {
     Vector sum = splat(0);
-    for_each_vector(part, [&](int64_t at, int64_t count)
-                              GLOWPLUG_INLINE { sum = hn::Add(sum, padded(term(start + at, count), count, 0)); });
+    for_each_stretch(start, end, [&](auto at) GLOWPLUG_INLINE { accumulate(sum, at.padded(term(at), 0)); });
     total += hn::ReduceSum(kFloats, sum);
   });
   return total;
@@ -43,42 +43,39 @@ HWY_INLINE float write_scores(const SoftmaxRows& softmax, int64_t row) {
   const float* in = softmax.in.row<float>(row);
   const float* bias = softmax.bias.data != nullptr ? softmax.bias.row<float>(row) : nullptr;
   float* out = softmax.out.row<float>(row);
-  const Vector scale = splat(static_cast<float>(softmax.scale));
+  const auto scale = static_cast<float>(softmax.scale);
+  const auto larger = [](Vector a, Vector b) GLOWPLUG_INLINE { return hn::Max(a, b); };
   Vector largest = splat(-kInfinity);
-  for_each_vector(softmax.columns, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
-    const Vector score = hn::MulAdd(load(in + at, count), scale, bias != nullptr ? load(bias + at, count) : splat(0));
-    store(score, out + at, count);
-    largest = hn::Max(largest, padded(score, count, -kInfinity));
+  for_each_stretch(0, softmax.columns, [&](auto at) GLOWPLUG_INLINE {
+    const auto scores = bias != nullptr ? mul_add(at.read(in), scale, at.read(bias)) : mul(at.read(in), scale);
+    at.write(scores, out);
+    largest = larger(largest, fold(larger, at.padded(scores, -kInfinity)));
   });
   return hn::ReduceMax(kFloats, largest);
 }
 
 HWY_INLINE double write_exponentials(float* row, int64_t length, float largest) {
-  return sum_of(length, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
-    const Vector weight = exp_of_small(hn::Sub(load(row + at, count), splat(largest)));
-    store(weight, row + at, count);
-    return weight;
+  return sum_of(length, [&](auto at) GLOWPLUG_INLINE {
+    const auto weights = exp_of_negative(sub(at.read(row), largest));
+    at.write(weights, row);
+    return weights;
   });
 }
 
 HWY_INLINE void write_log_softmax(float* row, int64_t length, float largest) {
-  const auto shifted = [&](int64_t at, int64_t count)
-                           GLOWPLUG_INLINE { return hn::Sub(load(row + at, count), splat(largest)); };
-  const double total =
-      sum_of(length, [&](int64_t at, int64_t count) GLOWPLUG_INLINE { return exp_of_small(shifted(at, count)); });
-  const Vector offset = splat(static_cast<float>(std::log(total)));
-  for_each_vector(length, [&](int64_t at, int64_t count)
-                              GLOWPLUG_INLINE { store(hn::Sub(shifted(at, count), offset), row + at, count); });
+  const auto shifted = [&](auto at) GLOWPLUG_INLINE { return sub(at.read(row), largest); };
+  const double total = sum_of(length, [&](auto at) GLOWPLUG_INLINE { return exp_of_negative(shifted(at)); });
+  const auto offset = static_cast<float>(std::log(total));
+  for_each_stretch(0, length, [&](auto at) GLOWPLUG_INLINE { at.write(sub(shifted(at), offset), row); });
 }
 
 HWY_INLINE void divide_row(float* row, int64_t length, float total) {
-  const Vector factor = splat(1 / total);
-  for_each_vector(length, [&](int64_t at, int64_t count)
-                              GLOWPLUG_INLINE { store(hn::Mul(load(row + at, count), factor), row + at, count); });
+  const float factor = 1 / total;
+  for_each_stretch(0, length, [&](auto at) GLOWPLUG_INLINE { at.write(mul(at.read(row), factor), row); });
 }
 
 // Each pass ends in a slow reduction. Taking it over several rows lets those overlap.
-constexpr int64_t kRowsAtOnce = 4;
+constexpr int64_t kRowsAtOnce = 8;
 
 void softmax_floats(const SoftmaxRows& softmax) {
   const int64_t length = softmax.columns;
@@ -108,13 +105,13 @@ struct Moments {
 
 HWY_INLINE Moments moments_about(float centre, const float* row, int64_t length) {
   Moments total;
-  for_each_part(length, [&](int64_t start, int64_t part) GLOWPLUG_INLINE {
+  for_each_part(length, [&](int64_t start, int64_t end) GLOWPLUG_INLINE {
     Vector sum = splat(0);
     Vector squares = splat(0);
-    for_each_vector(part, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
-      const Vector distance = padded(hn::Sub(load(row + start + at, count), splat(centre)), count, 0);
-      sum = hn::Add(sum, distance);
-      squares = hn::MulAdd(distance, distance, squares);
+    for_each_stretch(start, end, [&](auto at) GLOWPLUG_INLINE {
+      const auto distances = at.padded(sub(at.read(row), centre), 0);
+      accumulate(sum, distances);
+      accumulate(squares, mul(distances, distances));
     });
     total.mean += hn::ReduceSum(kFloats, sum);
     total.mean_square += hn::ReduceSum(kFloats, squares);
@@ -127,16 +124,15 @@ void normalize_floats(const ir::Normalize& how, Tile in, Tile out, int64_t rows,
   for (int64_t row = 0; row < rows; ++row) {
     const float* x = in.row<float>(row);
     float* y = out.row<float>(row);
-    const auto element = [&](int64_t at, int64_t count) GLOWPLUG_INLINE { return load(x + at, count); };
+    const auto element = [&](auto at) GLOWPLUG_INLINE { return at.read(x); };
     const float centre = how.centred ? sum_of(length, element) / static_cast<double>(length) : 0;
     const Moments moments = moments_about(centre, x, length);
     const double correction = how.centred ? moments.mean : 0;
     const double variance = std::max(moments.mean_square - correction * correction, 0.0);
-    const Vector factor = splat(static_cast<float>(1 / std::sqrt(variance + how.epsilon)));
-    const Vector rest = splat(static_cast<float>(correction));
-    for_each_vector(length, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
-      store(hn::Mul(hn::Sub(hn::Sub(element(at, count), splat(centre)), rest), factor), y + at, count);
-    });
+    const auto factor = static_cast<float>(1 / std::sqrt(variance + how.epsilon));
+    const auto rest = static_cast<float>(correction);
+    for_each_stretch(0, length,
+                     [&](auto at) GLOWPLUG_INLINE { at.write(mul(sub(sub(element(at), centre), rest), factor), y); });
   }
 }
 

@@ -1,5 +1,6 @@
 #include <cfloat>
 
+#include "cpu/loops/chain.h"
 #include "cpu/loops/elements.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -24,11 +25,6 @@ HWY_INLINE Vector apply(Vector x) {
   if constexpr (kOp == kCeil) return hn::Ceil(x);
   if constexpr (kOp == kRound) return hn::Round(x);
   if constexpr (kOp == kSqrt) return hn::Sqrt(x);
-  if constexpr (kOp == kExp) return exponential(x);
-  if constexpr (kOp == kErf) return error_function(x);
-  if constexpr (kOp == kSigmoid) return sigmoid(x);
-  if constexpr (kOp == kGelu) return gelu(x);
-  if constexpr (kOp == kGeluTanh) return gelu_tanh(x);
   if constexpr (kOp == kExpm1) return hn::Expm1(kFloats, x);
   if constexpr (kOp == kLog) return hn::Log(kFloats, x);
   if constexpr (kOp == kLog1p) return hn::Log1p(kFloats, x);
@@ -39,21 +35,31 @@ HWY_INLINE Vector apply(Vector x) {
   if constexpr (kOp == kAcos) return hn::Acos(kFloats, x);
   if constexpr (kOp == kAtan) return hn::Atan(kFloats, x);
   if constexpr (kOp == kSinh) return hn::Sinh(kFloats, x);
-  if constexpr (kOp == kCosh) return hn::Mul(hn::Add(exponential(x), exponential(hn::Neg(x))), splat(0.5F));
-  if constexpr (kOp == kTanh) return hn::Tanh(kFloats, x);
+  if constexpr (kOp == kCosh) {
+    const Vector growth = exponential(Bundle<1>{hn::Abs(x)}).parts[0];
+    return hn::MulAdd(growth, splat(0.5F), hn::Div(splat(0.5F), growth));
+  }
   if constexpr (kOp == kAsinh) return hn::Asinh(kFloats, x);
   if constexpr (kOp == kAcosh) return hn::Acosh(kFloats, x);
   if constexpr (kOp == kAtanh) return hn::Atanh(kFloats, x);
 }
 
-template <ir::ElementOp kOp>
-HWY_INLINE auto apply(Vector a, Vector b) {
-  if constexpr (kOp == kAdd) return hn::Add(a, b);
-  if constexpr (kOp == kSub) return hn::Sub(a, b);
-  if constexpr (kOp == kMul) return hn::Mul(a, b);
-  if constexpr (kOp == kDiv) return hn::Div(a, b);
-  if constexpr (kOp == kMin) return minimum(a, b);
-  if constexpr (kOp == kMax) return maximum(a, b);
+template <ir::ElementOp kOp, int kParts>
+HWY_INLINE Bundle<kParts> apply(const Bundle<kParts>& x) {
+  if constexpr (kOp == kExp)
+    return exponential(x);
+  else if constexpr (kOp == kErf)
+    return error_function(x);
+  else if constexpr (kOp == kSigmoid)
+    return sigmoid(x);
+  else if constexpr (kOp == kTanh)
+    return hyperbolic_tangent(x);
+  else if constexpr (kOp == kGelu)
+    return gelu(x);
+  else if constexpr (kOp == kGeluTanh)
+    return gelu_tanh(x);
+  else
+    return each([](Vector part) GLOWPLUG_INLINE { return apply<kOp>(part); }, x);
 }
 
 template <ir::ElementOp kOp>
@@ -61,8 +67,7 @@ void unary(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     const float* x = operands[0].row<float>(row);
     float* y = out.row<float>(row);
-    for_each_vector(columns, [&](int64_t at, int64_t count)
-                                 GLOWPLUG_INLINE { store(apply<kOp>(load(x + at, count)), y + at, count); });
+    for_each_stretch(0, columns, [&](auto at) GLOWPLUG_INLINE { at.write(apply<kOp>(at.read(x)), y); });
   }
 }
 
@@ -141,39 +146,13 @@ HWY_INLINE bool try_power(const Tile* operands, float* out, int64_t count) {
 template <ir::ElementOp kOp>
 constexpr ElementLoop kWithinDomain = guarded<kOp, try_unary<kOp>>;
 
-template <ir::ElementOp kOp, Repeated kRepeated>
+template <ir::ElementOp kOp>
 void binary(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
-  const Tile first = operands[0];
-  const Tile second = operands[1];
-  for (int64_t row = 0; row < rows; ++row) {
-    const float* a = first.row<float>(row);
-    const float* b = second.row<float>(row);
-    float* y = out.row<float>(row);
-    const Vector repeated = splat(kRepeated == Repeated::kFirst ? *a : *b);
-    for_each_vector(columns, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
-      store(apply<kOp>(kRepeated == Repeated::kFirst ? repeated : load(a + at, count),
-                       kRepeated == Repeated::kSecond ? repeated : load(b + at, count)),
-            y + at, count);
-    });
-  }
+  const Link link{*link_op(kOp, false), operands[1]};
+  run_chain(operands[0], {&link, 1}, out, rows, columns);
 }
 
-template <Repeated kRepeated>
-ElementLoop binary_loop(ir::ElementOp op) {
-  switch (op) {
-    case kAdd: return binary<kAdd, kRepeated>;
-    case kSub: return binary<kSub, kRepeated>;
-    case kMul: return binary<kMul, kRepeated>;
-    case kDiv: return binary<kDiv, kRepeated>;
-    case kMin: return binary<kMin, kRepeated>;
-    case kMax: return binary<kMax, kRepeated>;
-    default: return nullptr;
-  }
-}
-
-ElementLoop vector_loop(ir::ElementOp op, Repeated repeated) {
-  if (repeated == Repeated::kFirst) return binary_loop<Repeated::kFirst>(op);
-  if (repeated == Repeated::kSecond) return binary_loop<Repeated::kSecond>(op);
+ElementLoop vector_loop(ir::ElementOp op) {
   switch (op) {
     case kNeg: return unary<kNeg>;
     case kAbs: return unary<kAbs>;
@@ -197,12 +176,16 @@ ElementLoop vector_loop(ir::ElementOp op, Repeated repeated) {
     case kAtan: return kWithinDomain<kAtan>;
     case kSinh: return kWithinDomain<kSinh>;
     case kCosh: return kWithinDomain<kCosh>;
-    case kTanh: return kWithinDomain<kTanh>;
+    case kTanh: return unary<kTanh>;
     case kAsinh: return kWithinDomain<kAsinh>;
     case kAcosh: return kWithinDomain<kAcosh>;
     case kAtanh: return kWithinDomain<kAtanh>;
     case kPow: return guarded<kPow, try_power>;
-    default: return binary_loop<Repeated::kNone>(op);
+    case kAdd: return binary<kAdd>;
+    case kMul: return binary<kMul>;
+    case kMin: return binary<kMin>;
+    case kMax: return binary<kMax>;
+    default: return nullptr;
   }
 }
 
@@ -219,7 +202,7 @@ HWY_EXPORT(target_name);
 const char* vector_target_name() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 
 HWY_EXPORT(vector_loop);
-ElementLoop vector_loop(ir::ElementOp op, Repeated repeated) { return HWY_DYNAMIC_DISPATCH(vector_loop)(op, repeated); }
+ElementLoop vector_loop(ir::ElementOp op) { return HWY_DYNAMIC_DISPATCH(vector_loop)(op); }
 
 }  // namespace glowplug::cpu
 #endif

@@ -44,12 +44,17 @@ HWY_INLINE void for_each_vector(int64_t length, const Visit& visit) {
 }
 
 // These keep a NaN in `value`.
+#if HWY_ARCH_X86  // whose minimum and maximum give the second operand if either is a NaN
+HWY_INLINE Vector at_least(Vector value, Vector low) { return hn::Max(low, value); }
+HWY_INLINE Vector at_most(Vector value, Vector high) { return hn::Min(high, value); }
+#else
 HWY_INLINE Vector at_least(Vector value, Vector low) { return hn::IfThenElse(hn::Lt(value, low), low, value); }
 HWY_INLINE Vector at_most(Vector value, Vector high) { return hn::IfThenElse(hn::Gt(value, high), high, value); }
+#endif
 
-// These keep a NaN in either operand.
-HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b)); }
-HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b)); }
+// These keep a NaN in either operand. All bits set is a NaN.
+HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(at_least(a, b), hn::VecFromMask(kFloats, hn::IsNaN(b))); }
+HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(at_most(a, b), hn::VecFromMask(kFloats, hn::IsNaN(b))); }
 
 // Sums that stay in registers. Only the last vector of each row may be partial.
 template <int kRows, int kVectors>

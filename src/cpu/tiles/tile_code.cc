@@ -1,6 +1,7 @@
 #include "cpu/tiles/tile_code.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/error.h"
 #include "cpu/loops/elements.h"
@@ -50,7 +51,7 @@ class Translator {
     }
     if (source_.wanted.step >= 0) {
       const int value = cast(value_of(source_.wanted.step), source_.wanted.dtype);
-      emit({.kind = Kind::kYield, .dtype = source_.wanted.dtype, .arguments = {value, -1, -1}, .column_stride = 1});
+      emit({.kind = Kind::kYield, .dtype = source_.wanted.dtype, .arguments = {value}, .column_stride = 1});
     }
     return std::move(code_);
   }
@@ -73,7 +74,6 @@ class Translator {
 
   int emit(Instruction instruction) {
     for (const int argument : instruction.arguments) {
-      if (argument < 0) continue;
       instruction.by_row |= at(argument).by_row;
       instruction.by_column |= at(argument).by_column;
     }
@@ -121,9 +121,7 @@ class Translator {
   }
 
   int call(ElementLoop loop, const std::vector<int>& arguments, DType result) {
-    Instruction instruction{.kind = Kind::kApply, .dtype = result, .loop = loop};
-    std::ranges::copy(arguments, instruction.arguments.begin());
-    return emit(instruction);
+    return emit({.kind = Kind::kApply, .dtype = result, .arguments = arguments, .loop = loop});
   }
 
   int cast(int value, DType to) {
@@ -136,7 +134,7 @@ class Translator {
 
   int spread(int value) {
     if (at(value).by_column) return value;
-    return emit({.kind = Kind::kSpread, .dtype = at(value).dtype, .by_column = true, .arguments = {value, -1, -1}});
+    return emit({.kind = Kind::kSpread, .dtype = at(value).dtype, .by_column = true, .arguments = {value}});
   }
 
   // Makes all the values vary by column if any does.
@@ -152,16 +150,19 @@ class Translator {
     }
     const DType type = working_type(at(arguments[0]).dtype);
     for (int& argument : arguments) argument = cast(argument, type);
-    ElementLoop loop = nullptr;
-    if (type == DType::kFloat32 && at(arguments.front()).by_column != at(arguments.back()).by_column) {
-      loop = vector_loop(op, at(arguments.front()).by_column ? Repeated::kSecond : Repeated::kFirst);
-    }
-    if (loop == nullptr) {
-      align(arguments);
-      loop = element_loop(op, type);
-    }
+    if (type == DType::kFloat32 && link_op(op, false)) return cast(link(op, arguments[0], arguments[1]), result);
+    align(arguments);
+    const ElementLoop loop = element_loop(op, type);
     if (loop == nullptr) fail(ErrorKind::kInternal, "{} is not defined on {}", name_of(op), name_of(type));
     return cast(call(loop, arguments, working_type(result)), result);
+  }
+
+  // A chain starts from a value that varies by column, if there is one, and else from the later, which it may extend.
+  int link(ir::ElementOp op, int a, int b) {
+    const auto rank = [&](int value) { return std::tuple(at(value).by_column, at(value).kind == Kind::kChain, value); };
+    const bool reversed = rank(b) > rank(a);
+    if (reversed) std::swap(a, b);
+    return emit({.kind = Kind::kChain, .arguments = {a, b}, .links = {*link_op(op, reversed)}});
   }
 
   // Where a load or store reaches. Unless an index varies by column, one position stands for each row.
@@ -178,7 +179,7 @@ class Translator {
     for (size_t which = 0; which < indices.size(); ++which) {
       positions = emit({.kind = Kind::kLookup,
                         .dtype = DType::kInt64,
-                        .arguments = {positions, indices[which], -1},
+                        .arguments = {positions, indices[which]},
                         .offset = step.lookups[which].stride.evaluate(symbols_),
                         .extent = step.lookups[which].extent.evaluate(symbols_),
                         .step = &step});
@@ -188,7 +189,7 @@ class Translator {
 
   int fetch(int position, int positions) {
     Instruction instruction = access(Kind::kFetch, position);
-    instruction.arguments[0] = positions;
+    instruction.arguments = {positions};
     return emit(instruction);
   }
 
@@ -203,9 +204,9 @@ class Translator {
         value = apply(element_op_of(source_.combine), {fetch(position, positions), value}, step.dtype);
       }
       value = spread(value);
-      instruction.arguments[1] = positions;
+      instruction.arguments = {positions};
     }
-    instruction.arguments[0] = value;
+    instruction.arguments.insert(instruction.arguments.begin(), value);
     emit(instruction);
   }
 
@@ -215,6 +216,36 @@ class Translator {
   std::vector<int> values_;  // by step: the instruction that gives it
   TileCode code_;
 };
+
+// A chain takes in the chain that it starts from, if nothing else needs that value.
+std::vector<Instruction> join_chains(std::vector<Instruction> instructions) {
+  std::vector<int> uses(instructions.size());
+  for (const Instruction& instruction : instructions) {
+    for (const int argument : instruction.arguments) ++uses[argument];
+  }
+  std::vector<bool> taken(instructions.size());
+  for (Instruction& chain : instructions) {
+    if (chain.kind != Kind::kChain) continue;
+    const int start = chain.arguments[0];
+    Instruction first = instructions[start];
+    if (first.kind != Kind::kChain || uses[start] > 1 || first.by_row != chain.by_row ||
+        first.links.size() == kMostLinks) {
+      continue;
+    }
+    first.arguments.push_back(chain.arguments[1]);
+    first.links.push_back(chain.links[0]);
+    chain = std::move(first);
+    taken[start] = true;
+  }
+  std::vector<Instruction> joined;
+  std::vector<int> places(instructions.size());
+  for (size_t index = 0; index < instructions.size(); ++index) {
+    if (taken[index]) continue;
+    places[index] = static_cast<int>(joined.size());
+    for (int& argument : joined.emplace_back(std::move(instructions[index])).arguments) argument = places[argument];
+  }
+  return joined;
+}
 
 bool writes_tile(const Instruction& instruction) {
   switch (instruction.kind) {
@@ -245,9 +276,7 @@ void choose_destinations(std::vector<Instruction>& instructions, bool one_row) {
 int assign_slots(std::vector<Instruction>& instructions) {
   std::vector<int> last_use(instructions.size(), -1);
   for (int index = 0; index < instructions.size(); ++index) {
-    for (const int argument : instructions[index].arguments) {
-      if (argument >= 0) last_use[argument] = index;
-    }
+    for (const int argument : instructions[index].arguments) last_use[argument] = index;
   }
   int slots = 0;
   std::vector<int> free;
@@ -259,7 +288,7 @@ int assign_slots(std::vector<Instruction>& instructions) {
       free.pop_back();
     }
     for (const int argument : instruction.arguments) {
-      if (argument < 0 || last_use[argument] != index || instructions[argument].slot < 0) continue;
+      if (last_use[argument] != index || instructions[argument].slot < 0) continue;
       free.push_back(instructions[argument].slot);
       last_use[argument] = -1;
     }
@@ -279,6 +308,7 @@ std::vector<Extents> access_strides(std::span<const ir::Step> steps, std::span<c
 
 TileCode translate(const ProgramSource& source, std::span<const int64_t> symbols) {
   TileCode code = Translator(source, symbols).run();
+  code.instructions = join_chains(std::move(code.instructions));
   choose_destinations(code.instructions, code.rows.run_length() == 1);
   code.slots = assign_slots(code.instructions);
   return code;

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <array>
 #include <span>
 #include <vector>
 
-#include "cpu/loops/tile.h"
+#include "cpu/loops/chain.h"
 #include "cpu/tiles/index_space.h"
 #include "ir/schedule.h"
 
@@ -29,6 +28,8 @@ struct ProgramSource {
   ir::Combine combine = ir::Combine::kReplace;  // for stores with lookups
 };
 
+inline constexpr size_t kMostLinks = 8;
+
 struct Instruction {
   enum class Kind : uint8_t {
     kGiven,
@@ -36,6 +37,7 @@ struct Instruction {
     kLoad,
     kIndex,   // the position that the track gives
     kApply,   // `loop` on the arguments
+    kChain,   // each of `links` in turn, on the first argument and the next
     kSpread,  // repeats its argument's one column
     kLookup,  // (positions, indices) -> positions moved by the checked indices
     kFetch,   // (positions) -> the elements there
@@ -48,8 +50,9 @@ struct Instruction {
   // A value that is the same in every row of a tile is kept as one row, and likewise for columns.
   bool by_row = false;
   bool by_column = false;
-  std::array<int, 3> arguments{-1, -1, -1};
+  std::vector<int> arguments;
   ElementLoop loop = nullptr;
+  std::vector<LinkOp> links;
   int buffer = -1;
   int track = -1;
   int64_t offset = 0;

@@ -1,6 +1,7 @@
 #include "cpu/tiles/tile_program.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <string>
 #include <utility>
@@ -114,7 +115,8 @@ class TileProgram::TileRun {
       case Kind::kLiteral: return literal(instruction);
       case Kind::kLoad: return load(instruction);
       case Kind::kIndex: return index(instruction);
-      case Kind::kApply: return apply(instruction);
+      case Kind::kApply:
+      case Kind::kChain: return apply(instruction);
       case Kind::kSpread: return copied(value_grid(instruction.arguments[0]), instruction);
       case Kind::kLookup: return lookup(instruction);
       case Kind::kFetch: return fetch(instruction);
@@ -126,6 +128,7 @@ class TileProgram::TileRun {
   }
 
   Tile literal(const Instruction& literal) const {
+    if (literal.dtype == DType::kFloat32) return {static_cast<std::byte*>(literal.step->literal.data())};
     const Tile out = room_for(literal);
     read_element(literal.dtype, static_cast<const std::byte*>(literal.step->literal.data()), 0, out.data);
     return out;
@@ -154,16 +157,29 @@ class TileProgram::TileRun {
     int64_t columns = columns_of(apply);
     // Rows that follow on in every operand make one long row, which has fewer partial vectors.
     bool one_row = out.pitch == columns * apply.bytes;
-    std::array<Tile, 3> operands;
-    for (size_t which = 0; which < operands.size() && apply.arguments[which] >= 0; ++which) {
-      const Instruction& operand = code_.instructions[apply.arguments[which]];
-      operands[which] = values_[apply.arguments[which]];
+    for (const int argument : apply.arguments) {
+      const Instruction& operand = code_.instructions[argument];
       one_row &=
-          operand.by_column == apply.by_column ? operands[which].pitch == columns * operand.bytes : !operand.by_row;
+          operand.by_column == apply.by_column ? values_[argument].pitch == columns * operand.bytes : !operand.by_row;
     }
     if (one_row) columns *= std::exchange(rows, 1);
-    apply.loop(operands.data(), out, rows, columns);
+    if (apply.kind == Kind::kChain) {
+      run_links(apply, out, rows, columns);
+    } else {
+      std::array<Tile, 3> operands;
+      std::ranges::transform(apply.arguments, operands.begin(), [&](int argument) { return values_[argument]; });
+      apply.loop(operands.data(), out, rows, columns);
+    }
     return out;
+  }
+
+  void run_links(const Instruction& chain, Tile out, int64_t rows, int64_t columns) const {
+    std::array<Link, kMostLinks> links;
+    for (size_t index = 0; index < chain.links.size(); ++index) {
+      const int operand = chain.arguments[index + 1];
+      links[index] = {chain.links[index], values_[operand], code_.instructions[operand].by_column != chain.by_column};
+    }
+    run_chain(values_[chain.arguments[0]], std::span(links).first(chain.links.size()), out, rows, columns);
   }
 
   Tile lookup(const Instruction& lookup) const {
