@@ -109,7 +109,8 @@ std::string compile_kernel(const std::string& source, const CompileTarget& targe
 
   const std::string arch =
       fmt::format("-arch={}_{}{}", target.portable ? "compute" : "sm", target.arch, target.arch == 90 ? "a" : "");
-  const std::vector<const char*> options = {arch.c_str(), "-std=c++17", "-default-device", "-w"};
+  std::vector<const char*> options = {arch.c_str(), "-std=c++17", "-default-device", "-w"};
+  if (getenv("GP_DEF")) options.push_back(getenv("GP_DEF"));  // XHACK
   result = api.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   if (result != NVRTC_SUCCESS) {
     fail(ErrorKind::kDevice, "NVRTC {} could not build a kernel ({}): {}", api.version, api.nvrtcGetErrorString(result),

@@ -1,6 +1,7 @@
 #include "gpu/engine.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "gpu/execution.h"
 #include "provider/region_cost.h"
@@ -26,7 +27,8 @@ class GpuEngine final : public Engine {
     const auto execution = borrow();
     execution->run(call);
     EngineTiming timing{execution->time(*program_, call.symbols, kBudgetMicroseconds)};
-    const std::vector<double> times = execution->time_kernels(call.symbols, timing.microseconds);
+    std::vector<double> times = execution->time_kernels(*program_, call.symbols, kBudgetMicroseconds / 10);
+    if (!times.empty()) times.back() = std::max(0.0, timing.microseconds - std::reduce(times.begin(), times.end() - 1));
     for (KernelInfo& info : kernels()) {
       const size_t i = timing.kernels.size();
       const RegionCost cost = region_cost(*program_->schedule, program_->schedule->regions[i], call.symbols);

@@ -10,6 +10,12 @@ namespace {
 
 constexpr size_t kPlansKept = 64;
 
+bool wants_more(size_t samples, double spent, double budget) {
+  constexpr size_t kFewestSamples = 3;
+  constexpr size_t kMostSamples = 101;
+  return samples < kFewestSamples || (spent < budget && samples < kMostSamples);
+}
+
 }  // namespace
 
 Execution::Execution(const Card& card, std::shared_ptr<const Program> program)
@@ -70,61 +76,63 @@ void Execution::raise_failure(std::span<const int64_t> symbols) {
                               step.lookups[reported.lookup % kLookupsInStep].extent.evaluate(symbols));
 }
 
+// One replay more comes first, so that the card is busy while the timed ones are queued.
+double Execution::time_replays(Plan& plan, int replays) const {
+  const Owned<CUevent> start = card_.make_event();
+  const Owned<CUevent> end = card_.make_event();
+  plan.launch(card_, stream_.get());
+  check(driver().cuEventRecord(start.get(), stream_.get()), "timing");
+  for (int i = 0; i < replays; ++i) plan.launch(card_, stream_.get());
+  check(driver().cuEventRecord(end.get(), stream_.get()), "timing");
+  wait();
+  float milliseconds = 0;
+  check(driver().event_elapsed_time(&milliseconds, start.get(), end.get()), "timing");
+  return milliseconds * 1e3;
+}
+
 double Execution::time(const Program& program, std::span<const int64_t> symbols, double budget_microseconds) {
   constexpr int kReplays = 10;
-  constexpr size_t kFewestSamples = 3;
-  constexpr size_t kMostSamples = 101;
   const Card::Scope scope(card_);
   Plan plan = make_plan(program, symbols);
   plan.capture(card_, stream_.get());
-  const Owned<CUevent> start = card_.make_event();
-  const Owned<CUevent> end = card_.make_event();
   std::vector<double> samples;
-  for (double spent = 0;
-       samples.size() < kFewestSamples || (spent < budget_microseconds && samples.size() < kMostSamples);) {
-    plan.launch(card_, stream_.get());
-    check(driver().cuEventRecord(start.get(), stream_.get()), "timing");
-    for (int i = 0; i < kReplays; ++i) plan.launch(card_, stream_.get());
-    check(driver().cuEventRecord(end.get(), stream_.get()), "timing");
-    wait();
-    float milliseconds = 0;
-    check(driver().event_elapsed_time(&milliseconds, start.get(), end.get()), "timing");
-    spent += milliseconds * 1e3;
-    samples.push_back(milliseconds * 1e3 / kReplays);
+  for (double spent = 0; wants_more(samples.size(), spent, budget_microseconds); spent += samples.back()) {
+    samples.push_back(time_replays(plan, kReplays));
   }
   std::ranges::sort(samples);
-  return samples[samples.size() / 2];
+  return samples[samples.size() / 2] / kReplays;
 }
 
-std::vector<double> Execution::time_kernels(std::span<const int64_t> symbols, double total_microseconds) {
-  constexpr int kRuns = 20;
+std::vector<double> Execution::time_kernels(const Program& program, std::span<const int64_t> symbols,
+                                            double budget_microseconds) {
   const Card::Scope scope(card_);
-  std::vector<uint64_t> starts(program_->kernels.size());
+  std::vector<uint64_t> starts(program.kernels.size());
   const size_t bytes = starts.size() * sizeof(uint64_t);
   const Owned<char*> on_device = card_.allocate(bytes);
   card_.copy(on_device.get(), starts.data(), bytes);
-  Plan plan = make_plan(*program_, symbols, reinterpret_cast<uint64_t*>(on_device.get()));
+  Plan plan = make_plan(program, symbols, reinterpret_cast<uint64_t*>(on_device.get()));
   plan.capture(card_, stream_.get());
+  time_replays(plan, 1);  // loads the kernels
 
   std::vector<double> times(starts.size());
-  for (int run = 0; run < kRuns; ++run) {
-    plan.launch(card_, stream_.get());
-    plan.launch(card_, stream_.get());
-    copy_async(starts.data(), on_device.get(), bytes, stream_.get());
-    wait();
-    double left = total_microseconds;
+  size_t runs = 0;
+  for (double spent = 0; wants_more(runs, spent, budget_microseconds); ++runs) {
+    double left = time_replays(plan, 1);
+    spent += left;
+    card_.copy(starts.data(), on_device.get(), bytes);
     std::optional<size_t> previous;
     for (size_t i = 0; i < starts.size(); ++i) {
       if (starts[i] == 0) continue;  // it had nothing to do
       if (previous) {
-        const double step = static_cast<double>(starts[i] - starts[*previous]) / 1e3;
-        times[*previous] += step / kRuns;
+        const double step = static_cast<double>(static_cast<int64_t>(starts[i] - starts[*previous])) / 1e3;
+        times[*previous] += step;
         left -= step;
       }
       previous = i;
     }
-    if (previous) times[*previous] += std::max(left, 0.0) / kRuns;
+    if (previous) times[*previous] += left;
   }
+  for (double& time : times) time /= static_cast<double>(runs);
   return times;
 }
 

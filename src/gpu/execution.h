@@ -17,12 +17,15 @@ class Execution {
   // These time graph replays on whatever the arena holds, such as the last call's inputs. `program` is this
   // execution's, or another for the same schedule. All times are microseconds.
   double time(const Program& program, std::span<const int64_t> symbols, double budget_microseconds);
-  // From each kernel's start to the next one's, so they add up to the whole although kernels overlap.
-  std::vector<double> time_kernels(std::span<const int64_t> symbols, double total_microseconds);
+  // From each kernel's start to the next one's, so they add up to the whole although kernels overlap. The last one's
+  // includes the cost of timing the whole.
+  std::vector<double> time_kernels(const Program& program, std::span<const int64_t> symbols,
+                                   double budget_microseconds);
 
  private:
   void reserve(size_t bytes);
   Plan make_plan(const Program& program, std::span<const int64_t> symbols, uint64_t* start_times = nullptr);
+  double time_replays(Plan& plan, int replays) const;
   void wait() const;
   void raise_failure(std::span<const int64_t> symbols);
   Status& status() const { return *reinterpret_cast<Status*>(status_.get()); }

@@ -82,7 +82,7 @@ class GpuProvider final : public Provider {
   }
 
   std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) override {
-    constexpr int kTunedCandidates = 16;
+    const int kTunedCandidates = getenv("GP_N") ? atoi(getenv("GP_N")) : 16;  // XHACK
     const bool tunes = settings_.tune && card_;
     Program program{.schedule = std::make_shared<const ir::Schedule>(std::move(schedule)),
                     .overlap = spec_.has_clusters() && !settings_.serial,

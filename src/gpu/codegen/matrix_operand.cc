@@ -9,6 +9,13 @@ int MatrixOperand::vector(int most) const {
   return bounds.empty() ? most : power_of_two_in(depth.domain.back(), most);
 }
 
+int MatrixOperand::unbroken() const {
+  const std::vector<ir::Run> along = depth.runs(by_depth, depth.column);
+  if (along.empty() || along[0].stride != 1) return 1;
+  if (bounds.empty() && along.size() == 1) return 0;
+  return power_of_two_in(bounds.empty() ? along[0].size : depth.domain.back(), 64);
+}
+
 std::optional<MappedMatrix> MatrixOperand::as_matrix() const {
   const std::vector<ir::Run> down = rows.runs(by_row, rows.row);
   const std::vector<ir::Run> along = depth.runs(by_depth, depth.column);
@@ -30,6 +37,7 @@ void MatrixOperand::write(SourceWriter& writer, std::string_view name, int vecto
   }
   writer.line("struct {} {{\nusing Stored = {};", name, cuda_type(writer.job().buffer(by_row).dtype));
   writer.constant("kVector", vector);
+  writer.constant("kUnbroken", unbroken());
   writer.constant("kSpatial", static_cast<int>(bounds.size()));
   writer.line("DEVICE static const Stored* data(const Params& p) {{ return {}; }}", writer.pointer(by_row));
   writer.line("DEVICE static Site<kSpatial> row(const Params& p, At at) {{ return {{{}, {{{}}}}}; }}",

@@ -222,8 +222,22 @@ class ProductWriter {
 std::vector<Kernel> write_product_kernels(const Job& job, int most) {
   const ProductWriter writer(job);
   std::vector<Kernel> kernels;
+  int skip = 0;  // XHACK
   for (const ProductTactic& tactic : rank_tactics(writer.sizes(), job.device)) {
-    if (std::ssize(kernels) < most) kernels.push_back(writer.write(tactic));
+    if (getenv("GP_N") && std::ssize(kernels) > most * 3 / 5 && ++skip % 3 != 0) continue;  // XHACK
+    if (std::ssize(kernels) >= most) break;
+    kernels.push_back(writer.write(tactic));
+    if (getenv("GP_N")) {  // XHACK
+      const auto& s = writer.sizes();
+      const auto& t = tactic;
+      kernels.back().tactic +=
+          fmt::format(" <{} {} {} {} {} {} {} {} {} {} {}|{} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}>",
+                      s.batches, s.rows, s.columns, s.steps, int(s.slides), s.element_bytes, s.copies_in_chunk,
+                      s.epilogue_work, s.row_registers, s.column_registers, s.moment_registers, t.rows, t.columns,
+                      t.warps(), t.teams, t.slices, t.cluster, t.stages, t.peers_down, t.peers_across,
+                      int(t.persistent), int(t.math), int(t.feed), t.blocks_on_sm(s, job.device), t.threads(s),
+                      t.shared_bytes(s), t.registers(s), t.exchange_bytes(s), t.warps_down);
+    }
   }
   return kernels;
 }

@@ -30,7 +30,7 @@ struct Reporter {
 
 // Every thread that touches an activation calls this first.
 DEVICE void await_inputs(const Reporter& reporter, bool trigger = true) {
-  wait_for_previous_kernel();
+  wait_for_previous_kernel(reporter.kernel);
   if (trigger) let_next_kernel_launch();
   if (reporter.start_times != nullptr && blockIdx.x == 0 && threadIdx.x == 0) {
     reporter.start_times[reporter.kernel - 1] = nanoseconds();
@@ -101,7 +101,7 @@ DEVICE void check_fits_half(const Reporter& reporter, const Pack<float, N>& valu
   constexpr float kLargestFloat = 3.40282347e38F;
   float largest = 0;
   UNROLL for (int lane = 0; lane < N; ++lane) largest = fmaxf(largest, fabsf(values[lane]));
-  if (largest < kRoundsToInfinity) return;
+  if (__builtin_expect(largest < kRoundsToInfinity, 1)) return;
   bool overflows = false;
   UNROLL for (int lane = 0; lane < N; ++lane) {
     overflows |= fabsf(values[lane]) >= kRoundsToInfinity && fabsf(values[lane]) <= kLargestFloat;

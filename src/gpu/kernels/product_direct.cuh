@@ -36,7 +36,8 @@ class DirectProduct {
     UNROLL for (int row = 0; row < kRowsOfThread; ++row) {
       const Position position = origin_.row + Tiling::first_row(warp_, row / 2) + row % 2 * 8 + lane() / 4;
       rows_[row] = A::row(p_, At{origin_.batch, lesser(position, K::rows(p_) - 1), 0});
-      is_row_[row] = position < K::rows(p_);
+      starts_[row] = A::data(p_) + (A::kUnbroken == 0 ? rows_[row].offset + Index(first_depth() + lane() % 4 * 8) : 0);
+      compute_now(reinterpret_cast<i64>(starts_[row]));
     }
     UNROLL for (int step = 0; step < K::kStages; ++step) locate(step, true);
     if (kTrigger == 0) let_next_kernel_launch();
@@ -49,12 +50,13 @@ class DirectProduct {
     typename Tiling::Sums sums = {};
     UNROLL for (int step = 0; step < kSteps; ++step) {
       multiply(sums, step);
-      // The registers of a wgmma are free only once it has finished.
-      const int freed = K::kWgmma ? step - 1 : step;
-      if (freed >= 0 && freed + K::kStages < kSteps) {
-        locate(freed + K::kStages, false);
-        if constexpr (K::kWgmma) wgmma_wait<1>();
-        load_activations(freed + K::kStages);
+      // The registers of a wgmma are free only once it has finished. Without this wait, the assembler would also make
+      // the first wgmma wait for the last load.
+      if constexpr (K::kWgmma) wgmma_wait<1>();
+      const int next = step + K::kStages - (K::kWgmma ? 1 : 0);
+      if (next >= K::kStages && next < kSteps) {
+        locate(next, false);
+        load_activations(next);
       }
     }
     if (kTrigger == 3) let_next_kernel_launch();
@@ -109,43 +111,47 @@ class DirectProduct {
       }
     }
   }
-  DEVICE Position depth_of(int step, int run, int piece) const {
-    const Position first = (rank_ * K::kSlices + slice_) * kSteps * 64 + lane() % 4 * 8;
-    return first + step * 64 + run * 32 + piece * A::kVector;
-  }
-  DEVICE bool is_valid(Position k, int row) const {
-    return is_row_[row] & (K::kWholeSteps || k < K::depth(p_)) & is_inside<A>(p_, rows_[row], A::tap(p_, k));
-  }
+  DEVICE Position first_depth() const { return (rank_ * K::kSlices + slice_) * kSteps * 64; }
+  DEVICE static int in_step(int run, int piece) { return run * 32 + piece * A::kVector; }
 
-  // A window's offsets take many instructions, which are free while the previous kernel runs.
+  // A window's offsets take many instructions, which are free while the previous kernel runs. Pieces in one unbroken
+  // stretch share theirs.
   DEVICE void locate(int step, bool now) {
-    if constexpr (A::kSpatial > 0) {
+    if constexpr (A::kUnbroken > 0) {
       for_each_piece(step, [&](int run, int piece, int row) {
-        const Position k = depth_of(step, run, piece);
+        const int own = lane() % 4 * 8;
+        const Position k = first_depth() + step * 64 + in_step(run, piece) / A::kUnbroken * A::kUnbroken +
+                           (A::kUnbroken < 32 ? own / A::kUnbroken * A::kUnbroken : 0);
+        const auto tap = A::tap(p_, k);
+        const bool valid = (K::kWholeSteps || k < K::depth(p_)) & is_inside<A>(p_, rows_[row], tap);
         Index& offset = offsets_[step][run][piece][row];
-        offset = is_valid(k, row) ? rows_[row].offset + A::tap(p_, k).offset : kOutside;
-        if (now) pin_register(offset);
+        offset = valid ? rows_[row].offset + own % A::kUnbroken + tap.offset : kOutside;
+        if (now) compute_now(offset);
       });
     }
   }
 
   DEVICE void load_activations(int step) {
     for_each_piece(step, [&](int run, int piece, int row) {
+      const Element* source = starts_[row];
+      bool valid = true;
+      if constexpr (A::kUnbroken > 0) {
+        const Index offset = offsets_[step][run][piece][row];
+        source = source + offset + in_step(run, piece) % A::kUnbroken;
+        valid = offset != kOutside;
+      } else {
+        const int k = step * 64 + in_step(run, piece);
+        source += k;
+        valid = K::kWholeSteps || step + 1 < kSteps || first_depth() + lane() % 4 * 8 + k < K::depth(p_);
+      }
       Piece& target = pieces_[step][run][row][piece];
       target = {};
-      if constexpr (A::kSpatial > 0) {
-        const Index offset = offsets_[step][run][piece][row];
-        if (offset != kOutside) target = load_from_l2<A::kVector / 2>(A::data(p_) + offset);
-      } else {
-        const Position k = depth_of(step, run, piece);
-        const Element* source = A::data(p_) + rows_[row].offset + A::tap(p_, k).offset;
-        if (K::kWholeSteps || k < K::depth(p_)) target = load_from_l2<A::kVector / 2>(source);
-      }
+      if (valid) target = load_now<A::kVector / 2, (XL == 2 || (XL == 1 && A::kSpatial > 0))>(source);
     });
   }
 
   DEVICE void multiply(typename Tiling::Sums& sums, int step) const {
-    const char* tile = shared_memory() + (slice_ * kSteps + step) * kBBytes;
+    const char* weights = shared_memory() + slice_ * kSteps * kBBytes;
     u32 a[4][Tiling::kDown][4];
     const int quarters = lesser(4, (kRuns - step * kRunsInStep) * 2);
     UNROLL for (int i = 0; i < 4 * Tiling::kDown * 4; ++i) {
@@ -162,10 +168,12 @@ class DirectProduct {
       if (quarter >= quarters) continue;
       if constexpr (K::kWgmma) {
         UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
-          wgmma<Element>(sums[i], a[quarter][i], shared_address(tile) + quarter * 32, step > 0 || quarter > 0);
+          wgmma<Element>(sums[i], a[quarter][i],
+                         wgmma_operand(shared_address(weights)) + (step * kBBytes + quarter * 32) / 16,
+                         step > 0 || quarter > 0);
         }
       } else {
-        TensorMath<K>::multiply_quarter(sums, a[quarter], tile, warp_, quarter);
+        TensorMath<K>::multiply_quarter(sums, a[quarter], weights + step * kBBytes, warp_, quarter);
       }
     }
     if constexpr (K::kWgmma) wgmma_commit();
@@ -177,7 +185,7 @@ class DirectProduct {
   int warp_;
   At origin_;
   Site<A::kSpatial> rows_[kRowsOfThread];
-  bool is_row_[kRowsOfThread];
+  const Element* starts_[kRowsOfThread];
   Index offsets_[kSteps][kRunsInStep][kPieces][kRowsOfThread];
   Piece pieces_[kSteps][kRunsInStep][kRowsOfThread][kPieces];
 };

@@ -57,6 +57,7 @@ class TileOutput {
       else if (!K::kPersistent)
         Epilogue::prefetch_column(p_, nearest_place(group, 0, 0));
     }
+    if constexpr (K::kCluster > 1) cluster_wait();
   }
 
   // Starts its loads of activations, so that they travel while the product runs.
@@ -158,7 +159,6 @@ class TileOutput {
 
   DEVICE void deal_out(const typename Tiling::Sums& sums, char* exchange, u32 barrier) const {
     const int part = rank_ * K::kSlices + warp_ / Tiling::kWarps;
-    if constexpr (K::kCluster > 1) cluster_wait();
     UNROLL for (int own = 0; own < kStripsOfWarp; ++own) {
       const u32 number = warp_ % Tiling::kWarps * kStripsOfWarp + own;
       const Strip s = strip_of(sums, own);

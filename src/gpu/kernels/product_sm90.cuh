@@ -173,11 +173,13 @@ class Sm90Product {
       barrier_wait(filled(cursor.stage), cursor.lap);
       if constexpr (!K::kMapped) fence_for_wgmma_operands();
       const u32 stage = shared_address(stage_at(cursor.stage));
+      const u64 a = wgmma_operand(stage + Tiling::first_row(warp / 4 * 4, 0) * kTileRowBytes);
+      const u64 b = wgmma_operand(stage + kABytes);
       wgmma_begin();
       UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
         UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
-          wgmma<typename K::Element>(sums[i], stage + Tiling::first_row(warp / 4 * 4, i) * kTileRowBytes + quarter * 32,
-                                     stage + kABytes + quarter * 32, step > 0 || quarter > 0);
+          wgmma<typename K::Element>(sums[i], a + (Tiling::first_row(0, i) * kTileRowBytes + quarter * 32) / 16,
+                                     b + quarter * 2, step > 0 || quarter > 0);
         }
       }
       wgmma_commit();

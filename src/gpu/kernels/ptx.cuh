@@ -19,9 +19,12 @@ DEVICE u32 shuffle_bits(u32 bits, int lane) { return __shfl_sync(0xffffffff, bit
 DEVICE u32 shuffle_bits_xor(u32 bits, int mask) { return __shfl_xor_sync(0xffffffff, bits, mask); }
 
 // Dependent launch. Before the wait a kernel may read only weights, and write nothing global.
-DEVICE void wait_for_previous_kernel() {
+// The loop never repeats. It keeps the assembler from moving the work that comes before the wait to after it.
+DEVICE void wait_for_previous_kernel(u32 never_zero) {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile(
+      "{.reg .pred again; setp.eq.u32 again, %0, 0; WAIT: griddepcontrol.wait; @again bra.uni WAIT;}" ::"r"(never_zero)
+      : "memory");
 #endif
 }
 DEVICE void let_next_kernel_launch() {
@@ -80,23 +83,25 @@ DEVICE u64 compare_and_swap(u64* address, u64 expected, u64 value) { return atom
 // The value is computed before this point, and used only after it.
 DEVICE void pin_register(float& x) { asm volatile("" : "+f"(x)::"memory"); }
 DEVICE void pin_register(u32& x) { asm volatile("" : "+r"(x)::"memory"); }
-DEVICE void pin_register(i32& x) { asm volatile("" : "+r"(x)::"memory"); }
-DEVICE void pin_register(i64& x) { asm volatile("" : "+l"(x)::"memory"); }
+// The value is computed before this point.
+DEVICE void compute_now(i32 x) { asm volatile("" ::"r"(x)); }
+DEVICE void compute_now(i64 x) { asm volatile("" ::"l"(x)); }
 
-// Takes no room in L1, and stays where the program puts it.
-template <int kWords>
-DEVICE Pack<u32, kWords> load_from_l2(const void* address) {
+// A load that stays where the program puts it. Only data that neighbours read too is worth room in L1.
+template <int kWords, bool kReused>
+DEVICE Pack<u32, kWords> load_now(const void* address) {
   Pack<u32, kWords> x;
+#define GLOWPLUG_LOAD(shape, operands, ...)                                                              \
+  if constexpr (kReused) asm volatile("ld.global" shape operands:__VA_ARGS__ : "l"(address) : "memory"); \
+  if constexpr (!kReused) asm volatile("ld.global.cg" shape operands:__VA_ARGS__ : "l"(address) : "memory")
   if constexpr (kWords == 4) {
-    asm volatile("ld.global.cg.v4.u32 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])
-                 : "l"(address)
-                 : "memory");
+    GLOWPLUG_LOAD(".v4.u32", " {%0,%1,%2,%3}, [%4];", "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3]));
   } else if constexpr (kWords == 2) {
-    asm volatile("ld.global.cg.v2.u32 {%0,%1}, [%2];" : "=r"(x[0]), "=r"(x[1]) : "l"(address) : "memory");
+    GLOWPLUG_LOAD(".v2.u32", " {%0,%1}, [%2];", "=r"(x[0]), "=r"(x[1]));
   } else {
-    asm volatile("ld.global.cg.u32 %0, [%1];" : "=r"(x[0]) : "l"(address) : "memory");
+    GLOWPLUG_LOAD(".u32", " %0, [%1];", "=r"(x[0]));
   }
+#undef GLOWPLUG_LOAD
   return x;
 }
 

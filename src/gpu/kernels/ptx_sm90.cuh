@@ -114,12 +114,12 @@ DEVICE void wgmma_wait() {
 #define GLOWPLUG_SUMS_192 GLOWPLUG_SUMS_160, GLOWPLUG_GROUP(20)
 #define GLOWPLUG_SUMS_224 GLOWPLUG_SUMS_192, GLOWPLUG_GROUP(24)
 #define GLOWPLUG_SUMS_256 GLOWPLUG_SUMS_224, GLOWPLUG_GROUP(28)
-// The operands after the sums are numbered `add`, `b` and `a0` to `a3`.
-#define GLOWPLUG_WGMMA_OF(n, type, add, b, a, transposes, ...)                                                        \
+// The operands after the sums are numbered `add`, `right` and `a0` to `a3`.
+#define GLOWPLUG_WGMMA_OF(n, type, add, right, left, transposes, ...)                                                 \
   asm volatile("{.reg .pred add; setp.ne.b32 add, %" #add ", 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type \
-               "." type " {" GLOWPLUG_NAMES_##n "}, " a ", %" #b ", add, 1, 1, " transposes ";}"                      \
+               "." type " {" GLOWPLUG_NAMES_##n "}, " left ", %" #right ", add, 1, 1, " transposes ";}"               \
                : GLOWPLUG_SUMS_##n                                                                                    \
-               : "r"(accumulate), "l"(descriptor(b_address)), __VA_ARGS__)
+               : "r"(accumulate), "l"(b), __VA_ARGS__)
 #define GLOWPLUG_WGMMA(n, ...)                                                                      \
   if constexpr (kBlocks * 8 == n && kSame<Element, half>) GLOWPLUG_WGMMA_OF(n, "f16", __VA_ARGS__); \
   if constexpr (kBlocks * 8 == n && kSame<Element, bfloat>) GLOWPLUG_WGMMA_OF(n, "bf16", __VA_ARGS__)
@@ -130,20 +130,22 @@ DEVICE void wgmma_wait() {
   X(128, 64, 65, 66, 67, 68, 69);   \
   X(192, 96, 97, 98, 99, 100, 101); \
   X(256, 128, 129, 130, 131, 132, 133)
-#define GLOWPLUG_FROM_TILE(n, add, b, a0, ...) GLOWPLUG_WGMMA(n, add, b, "%" #a0, "0, 0", "l"(descriptor(a_address)))
-#define GLOWPLUG_FROM_REGISTERS(n, add, b, a0, a1, a2, a3) \
-  GLOWPLUG_WGMMA(n, add, b, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", "0", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
+#define GLOWPLUG_FROM_TILE(n, add, right, a0, ...) GLOWPLUG_WGMMA(n, add, right, "%" #a0, "0, 0", "l"(a))
+#define GLOWPLUG_FROM_REGISTERS(n, add, right, a0, a1, a2, a3)                                                 \
+  GLOWPLUG_WGMMA(n, add, right, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", "0", "r"(a[0]), "r"(a[1]), "r"(a[2]), \
+                 "r"(a[3]))
 
 // Of an address in a tile with rows of 128 bytes along K, under the 128-byte swizzle.
-DEVICE u64 descriptor(u32 address) { return 1ULL << 16 | 64ULL << 32 | 1ULL << 62 | (address >> 4 & 0x3fff); }
+// Adding 1 to it moves on by 16 bytes.
+DEVICE u64 wgmma_operand(u32 address) { return 1ULL << 16 | 64ULL << 32 | 1ULL << 62 | (address >> 4 & 0x3fff); }
 
 // sums (64 x 8 kBlocks) = a (64 x 16) x b, plus sums if `accumulate`.
 template <class Element, int kBlocks>
-DEVICE void wgmma(float (&sums)[kBlocks][4], u32 a_address, u32 b_address, u32 accumulate) {
+DEVICE void wgmma(float (&sums)[kBlocks][4], u64 a, u64 b, u32 accumulate) {
   GLOWPLUG_FOR_EACH_WIDTH(GLOWPLUG_FROM_TILE);
 }
 // Each warp gives its 16 rows of `a` as to multiply_fragments.
 template <class Element, int kBlocks>
-DEVICE void wgmma(float (&sums)[kBlocks][4], const u32 (&a)[4], u32 b_address, u32 accumulate) {
+DEVICE void wgmma(float (&sums)[kBlocks][4], const u32 (&a)[4], u64 b, u32 accumulate) {
   GLOWPLUG_FOR_EACH_WIDTH(GLOWPLUG_FROM_REGISTERS);
 }

@@ -66,4 +66,10 @@ struct alignas(64) TensorMap {
 };
 
 constexpr int kWarpSize = 32;
-constexpr int kTrigger = 1;
+#ifndef XT
+#define XT 1
+#endif
+#ifndef XL
+#define XL 1
+#endif
+constexpr int kTrigger = XT;

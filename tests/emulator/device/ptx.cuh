@@ -11,7 +11,7 @@ DEVICE void sync_group(int barrier, int threads) { machine->bar_sync(barrier, th
 DEVICE u32 shuffle_bits(u32 bits, int lane) { return machine->shuffle(bits, lane); }
 DEVICE u32 shuffle_bits_xor(u32 bits, int mask) { return machine->shuffle(bits, threadIdx.x ^ mask); }
 
-DEVICE void wait_for_previous_kernel() { machine->wait_for_previous_kernel(); }
+DEVICE void wait_for_previous_kernel(u32) { machine->wait_for_previous_kernel(); }
 DEVICE void let_next_kernel_launch() {}
 
 DEVICE u64 nanoseconds() { return machine->globaltimer(); }
@@ -37,8 +37,9 @@ DEVICE u64 compare_and_swap(u64* address, u64 expected, u64 value) {
 
 template <class T>
 DEVICE void pin_register(T&) {}
-template <int kWords>
-DEVICE Pack<u32, kWords> load_from_l2(const void* address) {
+DEVICE void compute_now(i64) {}
+template <int kWords, bool kReused>
+DEVICE Pack<u32, kWords> load_now(const void* address) {
   return *static_cast<const Pack<u32, kWords>*>(address);
 }
 

@@ -57,9 +57,13 @@ DEVICE void wgmma_wait() {
   machine->wgmma_wait(kPending);
 }
 
-// `a` is an address, or four registers.
+DEVICE u64 wgmma_operand(u32 address) { return address / 16; }
+DEVICE u32 as_emulated(u64 operand) { return operand * 16; }
+DEVICE const u32* as_emulated(const u32* registers) { return registers; }
+
+// `a` is a wgmma_operand, or four registers.
 template <class Element, int kBlocks, class A>
-DEVICE void wgmma(float (&sums)[kBlocks][4], const A& a, u32 b_address, u32 accumulate) {
+DEVICE void wgmma(float (&sums)[kBlocks][4], const A& a, u64 b, u32 accumulate) {
   static_assert(kBlocks <= 32 && kNarrowFloat<Element>);
-  machine->wgmma(kOperands<Element>, sums[0], kBlocks * 8, a, b_address, accumulate != 0);
+  machine->wgmma(kOperands<Element>, sums[0], kBlocks * 8, as_emulated(a), as_emulated(b), accumulate != 0);
 }
