@@ -12,6 +12,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)  # a unity build makes one file of each target
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 add_link_options(LINKER:--as-needed)
 

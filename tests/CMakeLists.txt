@@ -12,8 +12,16 @@ foreach(layer core ir onnx passes provider cpu gpu session)
     if(layer MATCHES "^(cpu|gpu)$")
       target_link_libraries(${layer}_test PRIVATE glowplug_test_support)
     endif()
-    add_test(NAME ${layer} COMMAND ${layer}_test)
+    if(NOT layer STREQUAL gpu)
+      add_test(NAME ${layer} COMMAND ${layer}_test)
+    endif()
   endif()
 endforeach()
+
+# Without a card, no test of `gpu` runs. NVRTC comes with its header, so `gpu_builds` always must.
+add_test(NAME gpu COMMAND gpu_test --gtest_filter=-*BuildFor*)
+set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
+add_test(NAME gpu_builds COMMAND gpu_test --gtest_filter=*BuildFor*)
+set_tests_properties(gpu_builds PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED|PASSED  . 0 tests")
 
 add_subdirectory(emulator)

@@ -9,7 +9,8 @@ target_compile_definitions(glowplug_cpu PUBLIC
 
 # Register tiles exist only once their loops are unrolled, so the inner loops are optimised in every build type.
 file(GLOB loops CONFIGURE_DEPENDS loops/*.cc)
-get_directory_property(options COMPILE_OPTIONS)
-if(NOT "${CMAKE_CXX_FLAGS};${options}" MATCHES "-fsanitize")
+# Highway includes each of them once for every target.
+set_source_files_properties(${loops} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(NOT GLOWPLUG_SANITIZE)
   set_source_files_properties(${loops} tiles/tile_program.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
 endif()

@@ -12,3 +12,5 @@ add_custom_command(
           -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_skeletons.cmake
   DEPENDS ${skeletons} embed_skeletons.cmake)
 target_sources(glowplug_gpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded_skeletons.cc)
+# The linter runs before it exists.
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/embedded_skeletons.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -33,14 +33,14 @@ struct Nvrtc {
   std::string version;
 };
 
-struct Loader {
+struct NvrtcSearch {
   std::mutex mutex;
   std::vector<std::filesystem::path> directories;
   std::optional<Nvrtc> loaded;
 };
 
-Loader& loader() {
-  static Loader instance;
+NvrtcSearch& nvrtc_search() {
+  static NvrtcSearch instance;
   return instance;
 }
 
@@ -58,7 +58,7 @@ std::optional<Nvrtc> load_from(const std::filesystem::path& directory, int major
 }
 
 const Nvrtc& nvrtc(int newest_cuda) {
-  Loader& state = loader();
+  NvrtcSearch& state = nvrtc_search();
   const std::lock_guard lock(state.mutex);
   if (state.loaded) return *state.loaded;
   std::vector<std::filesystem::path> directories = state.directories;
@@ -87,8 +87,8 @@ std::string read_output(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgr
 }  // namespace
 
 void add_nvrtc_directory(const std::string& directory) {
-  const std::lock_guard lock(loader().mutex);
-  loader().directories.emplace_back(directory);
+  const std::lock_guard lock(nvrtc_search().mutex);
+  nvrtc_search().directories.emplace_back(directory);
 }
 
 std::string nvrtc_version(int newest_cuda) { return nvrtc(newest_cuda).version; }

@@ -41,9 +41,7 @@ ir::Step store_step(DType dtype, ir::Access access, int value) {
   return {.kind = Kind::kStore, .dtype = dtype, .arguments = {value}, .access = std::move(access)};
 }
 
-bool has_access(const ir::Step& step) {
-  return step.reads() || step.writes() || step.kind == Kind::kIndex;
-}
+bool has_access(const ir::Step& step) { return step.reads() || step.writes() || step.kind == Kind::kIndex; }
 
 int anchor_position(const ir::Region& region) {
   const auto anchor = std::ranges::find(region.steps, Kind::kAnchor, &ir::Step::kind);

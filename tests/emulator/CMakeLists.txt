@@ -24,9 +24,21 @@ add_custom_target(emulator DEPENDS emulated_cuda emulated_nvrtc)
 function(add_emulated_test name program)
   add_dependencies(${program} emulator)
   add_test(NAME ${name} COMMAND ${program} ${ARGN})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator
+                       FAIL_REGULAR_EXPRESSION "PASSED  . 0 tests")
 endfunction()
 
 add_executable(emulator_test ../unit/emulator/faults_test.cc)
 target_link_libraries(emulator_test PRIVATE glowplug_gpu GTest::gmock_main)
 add_emulated_test(emulator emulator_test)
+
+if(GLOWPLUG_SANITIZE)
+  # The sanitizers see only the provider's host code, which a few graphs cover.
+  add_emulated_test(gpu_emulated gpu_test --gtest_filter=*Fp16/*block*:*Fp32/*out_of_range*)
+else()
+  add_emulated_test(gpu_emulated_fp32 gpu_test --gtest_filter=*Fp32*)
+  add_emulated_test(gpu_emulated_fp16 gpu_test --gtest_filter=*Fp16*)
+  add_emulated_test(gpu_emulated_rest gpu_test --gtest_filter=-*Fp32*:*Fp16*:*BuildFor*)
+  # With so few SMs, each block of a persistent kernel takes several tiles.
+  set_property(TEST gpu_emulated_rest APPEND PROPERTY ENVIRONMENT GLOWPLUG_EMULATOR_SMS=4)
+endif()
