@@ -13,7 +13,6 @@ namespace {
 
 using Form = WeightRecipe::Form;
 constexpr int64_t kZero = INT64_MIN;  // in place of an offset
-constexpr int kChunkBytes = 16;
 
 int64_t count_of(const WeightRecipe::Axes& axes) {
   int64_t count = 1;

@@ -48,7 +48,7 @@ std::optional<Progression> progression_of(Value value) {
   if (axis && value->dtype == DType::kInt64 && value->is<Map>()) return shifted(value);
   if (!axis || !value->is<Reshape, Slice>()) return {};
   const auto source_axis = only_long_axis(value->operands[0]->shape);
-  const auto source = source_axis ? progression_of(value->operands[0]) : std::nullopt;
+  auto source = source_axis ? progression_of(value->operands[0]) : std::nullopt;
   if (!source || source->axis == kNoAxis) return source;
   const auto* slice = value->as<Slice>();
   if (slice == nullptr) return Progression{source->start, source->step, *axis};

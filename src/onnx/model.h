@@ -76,7 +76,7 @@ struct Node {
     return *value;
   }
   template <class T>
-  T get(std::string_view name, T fallback) const {
+  T get(std::string_view name, const T& fallback) const {
     return has(name) ? get<T>(name) : fallback;
   }
   bool flag(std::string_view name) const { return get<int64_t>(name, 0) != 0; }

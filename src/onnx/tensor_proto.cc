@@ -45,11 +45,11 @@ Tensor copy_of(DType dtype, Extents extents, std::string_view bytes) {
 
 // Each entry holds one element in its low bytes, or one byte of packed elements.
 template <class T>
-Tensor from_entries(DType dtype, Extents extents, const google::protobuf::RepeatedField<T>& entries) {
+Tensor from_entries(DType dtype, const Extents& extents, const google::protobuf::RepeatedField<T>& entries) {
   const size_t width = bytes_of(dtype);
   std::string bytes(width * entries.size(), '\0');
   for (int i = 0; i < entries.size(); ++i) std::memcpy(&bytes[i * width], &entries[i], width);
-  return copy_of(dtype, std::move(extents), bytes);
+  return copy_of(dtype, extents, bytes);
 }
 
 Tensor from_strings(Extents extents, const onnx::TensorProto& proto) {
@@ -113,12 +113,12 @@ Tensor to_tensor(const onnx::TensorProto& proto, WeightStore& store) {
   if (proto.has_raw_data()) return copy_of(dtype, std::move(extents), proto.raw_data());
   if (proto.external_data_size() > 0) return from_store(dtype, std::move(extents), proto, store);
   switch (dtype) {
-    case DType::kFloat32: return from_entries(dtype, std::move(extents), proto.float_data());
-    case DType::kFloat64: return from_entries(dtype, std::move(extents), proto.double_data());
-    case DType::kInt64: return from_entries(dtype, std::move(extents), proto.int64_data());
+    case DType::kFloat32: return from_entries(dtype, extents, proto.float_data());
+    case DType::kFloat64: return from_entries(dtype, extents, proto.double_data());
+    case DType::kInt64: return from_entries(dtype, extents, proto.int64_data());
     case DType::kUint32:
-    case DType::kUint64: return from_entries(dtype, std::move(extents), proto.uint64_data());
-    default: return from_entries(dtype, std::move(extents), proto.int32_data());
+    case DType::kUint64: return from_entries(dtype, extents, proto.uint64_data());
+    default: return from_entries(dtype, extents, proto.int32_data());
   }
 }
 

@@ -93,7 +93,7 @@ std::string rewrite(std::string_view bytes, Message message, int depth, std::vec
     } else if (is_large && nesting != kNestings.end()) {
       result += delimited(field, rewrite(payload, nesting->inner, depth + 1, weights));
     } else {
-      result.append(start, bytes.data());
+      result.append(start, bytes.data() - start);
     }
   }
   return result;

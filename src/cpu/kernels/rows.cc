@@ -10,7 +10,7 @@
 namespace glowplug::cpu {
 namespace {
 
-constexpr int64_t kBlockElements = 2 * TileProgram::kTileElements;
+constexpr int64_t kRowBlockElements = 2 * TileProgram::kTileElements;
 // Rows that lie across memory are transposed in, and this many make use of each cache line.
 constexpr int64_t kTransposedRows = 16;
 
@@ -41,8 +41,8 @@ class RowsTask final : public Task {
     const int64_t rows = std::max<int64_t>(before_.rows(), 1);
     part_rows_ = divide_up(rows, planner.parts_for(before_.work() + after_.work()));
     const int64_t least_rows = std::min(steps.inner_kept_size(), kTransposedRows);
-    block_rows_ = std::clamp<int64_t>(std::max(kBlockElements / std::max<int64_t>(before_.columns(), 1), least_rows), 1,
-                                      part_rows_);
+    block_rows_ = std::clamp<int64_t>(std::max(kRowBlockElements / std::max<int64_t>(before_.columns(), 1), least_rows),
+                                      1, part_rows_);
     room_ = planner.reserve_for_worker(block_rows_ * pitch_);
     extremes_ = planner.reserve_for_worker(anchor.is<ir::Reduce>() ? block_rows_ * tile_bytes_of(DType::kInt64) : 0);
   }

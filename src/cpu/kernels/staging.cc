@@ -5,8 +5,6 @@
 namespace glowplug::cpu {
 namespace {
 
-using Kind = ir::Step::Kind;
-
 ir::Access access_of(const Strided& tensor) { return {tensor.buffer, tensor.offset, to_shape(tensor.strides)}; }
 
 Strided narrowed(Strided tensor, int axis, int64_t start, int64_t size) {
@@ -16,7 +14,7 @@ Strided narrowed(Strided tensor, int axis, int64_t start, int64_t size) {
 }
 
 ir::Step zero_step(DType type) {
-  ir::Step step{.kind = Kind::kLiteral, .dtype = type, .literal = Tensor(type, {1})};
+  ir::Step step{.kind = ir::Step::Kind::kLiteral, .dtype = type, .literal = Tensor(type, {1})};
   step.literal.set_integer(0, 0);
   return step;
 }
@@ -61,8 +59,8 @@ Strided Staging::stage(const Strided& operand, DType type, int innermost, Planne
     rest = narrowed(rest, axis, before, inside);
   }
   write(rest,
-        {{.kind = Kind::kLoad, .dtype = operand.dtype, .access = access_of(operand)},
-         {.kind = Kind::kApply, .dtype = type, .arguments = {0}, .op = ir::ElementOp::kCast}},
+        {{.kind = ir::Step::Kind::kLoad, .dtype = operand.dtype, .access = access_of(operand)},
+         {.kind = ir::Step::Kind::kApply, .dtype = type, .arguments = {0}, .op = ir::ElementOp::kCast}},
         planner);
   return copy;
 }
@@ -71,7 +69,7 @@ void Staging::write(const Strided& target, std::vector<ir::Step> value_steps, Pl
   if (element_count(target.extents) == 0) return;
   const int value = static_cast<int>(value_steps.size()) - 1;
   value_steps.push_back(
-      {.kind = Kind::kStore, .dtype = target.dtype, .arguments = {value}, .access = access_of(target)});
+      {.kind = ir::Step::Kind::kStore, .dtype = target.dtype, .arguments = {value}, .access = access_of(target)});
   tasks_.push_back(std::make_unique<MapTask>(std::move(value_steps), target.extents, planner));
 }
 

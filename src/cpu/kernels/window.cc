@@ -7,7 +7,7 @@
 namespace glowplug::cpu {
 namespace {
 
-constexpr int64_t kBlockElements = 2 * TileProgram::kTileElements;
+constexpr int64_t kWindowBlockElements = 2 * TileProgram::kTileElements;
 
 // The geometry of one spatial axis.
 struct Slide {
@@ -86,7 +86,7 @@ class WindowTask final : public Task {
     const int64_t width = slides_.back().positions;
     spans_ = spans_of(slides_.back());
     lines_ = element_count(result) == 0 ? 0 : element_count(result) / (width * channels_);
-    block_pixels_ = round_up(divide_up(kBlockElements, std::max<int64_t>(channels_, 1)), 4) + kernel.back();
+    block_pixels_ = round_up(divide_up(kWindowBlockElements, std::max<int64_t>(channels_, 1)), 4) + kernel.back();
     worth_sharing_ = planner.threads_for(static_cast<double>(element_count(result) * (element_count(kernel) + 1))) > 1;
     taps_ = planner.reserve_for_worker(element_count(kernel) * static_cast<int64_t>(sizeof(Tap)));
     room_ = planner.reserve_for_worker(std::min(block_pixels_, width) * channels_ * tile_bytes_of(type_));

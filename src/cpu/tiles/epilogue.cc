@@ -6,8 +6,6 @@
 namespace glowplug::cpu {
 namespace {
 
-using Kind = ir::Step::Kind;
-
 // One place is left for the partial sums of a long product.
 constexpr size_t kMostAddends = std::tuple_size_v<decltype(Finish::addends)> - 1;
 
@@ -24,7 +22,7 @@ const ir::Step* only_user(const ir::Region& region, int value) {
 }
 
 bool take_bound(Epilogue::Leading& leading, ir::ElementOp op, const ir::Step& other) {
-  if (other.kind != Kind::kLiteral || leading.high < kInfinity) return false;
+  if (other.kind != ir::Step::Kind::kLiteral || leading.high < kInfinity) return false;
   const auto bound = static_cast<float>(other.literal.float_at(0));
   if (std::isnan(bound)) return false;
   if (op == ir::ElementOp::kMax) leading.low = std::max(leading.low, bound);
@@ -38,7 +36,8 @@ Epilogue::Leading leading_steps(const ir::Region& region, const Axes& row_axes, 
   if (region.steps[0].dtype != DType::kFloat32) return leading;
   const Extents domain = evaluate(region.domain, symbols);
   const auto take_addend = [&](const ir::Step& load) {
-    if (load.kind != Kind::kLoad || !load.lookups.empty() || leading.addends.size() == kMostAddends) return false;
+    if (load.kind != ir::Step::Kind::kLoad || !load.lookups.empty() || leading.addends.size() == kMostAddends)
+      return false;
     if (leading.low > -kInfinity || leading.high < kInfinity) return false;
     const Extents strides = evaluate(load.access.strides, symbols);
     const IndexSpace rows(domain, row_axes, {strides});
@@ -47,7 +46,7 @@ Epilogue::Leading leading_steps(const ir::Region& region, const Axes& row_axes, 
     return true;
   };
   while (const ir::Step* step = only_user(region, leading.last_step)) {
-    if (step->kind != Kind::kApply || step->arguments.size() != 2) break;
+    if (step->kind != ir::Step::Kind::kApply || step->arguments.size() != 2) break;
     const ir::Step& other = region.steps[step->arguments[step->arguments[0] == leading.last_step ? 1 : 0]];
     if (!(step->op == ir::ElementOp::kAdd ? take_addend(other) : take_bound(leading, step->op, other))) break;
     leading.last_step = static_cast<int>(step - region.steps.data());
@@ -57,7 +56,7 @@ Epilogue::Leading leading_steps(const ir::Region& region, const Axes& row_axes, 
 
 bool only_stores(const ir::Region& region, int value) {
   const ir::Step* user = only_user(region, value);
-  return user != nullptr && user->kind == Kind::kStore;
+  return user != nullptr && user->kind == ir::Step::Kind::kStore;
 }
 
 }  // namespace

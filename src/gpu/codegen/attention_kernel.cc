@@ -60,7 +60,8 @@ class AttentionWriter {
     const auto blocks = static_cast<double>(job_.example(block_count(tactic)));
     const auto turns = static_cast<double>(job_.example(ceil_div(operands_[1].shape[2], tactic.keys())));
     const double on_busiest_sm = std::max(1.0, std::ceil(blocks / job_.device.sm_count));
-    const double together = std::clamp<double>(job_.device.shared_bytes / shared_bytes(tactic), 1, on_busiest_sm);
+    const int64_t fitting = job_.device.shared_bytes / shared_bytes(tactic);
+    const double together = std::clamp<double>(fitting, 1, on_busiest_sm);
     const double width = key_width_ + value_width_;
     const double of_warp = 150 + tactic.keys_of_warp * (6 + width * (uses_tensor_cores() ? 0.05 : 0.8));
     // One warp on a scheduler leaves it idle half the time.

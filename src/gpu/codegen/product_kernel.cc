@@ -8,7 +8,6 @@
 namespace glowplug::gpu {
 namespace {
 
-constexpr int kChunkBytes = 16;
 constexpr int kStripColumns = 8;
 using Kind = ir::Step::Kind;
 

@@ -8,6 +8,7 @@
 namespace glowplug::gpu {
 
 inline constexpr int kTileRowBytes = 128;
+inline constexpr int kChunkBytes = 16;
 inline constexpr int kColumnGroup = 32;
 inline constexpr int kWidestTile = 256;
 

@@ -24,7 +24,7 @@ void compress(Lowering& c) {
 }  // namespace
 
 Expr true_positions(Lowering& c, const Expr& mask) {
-  const Dim capacity = mask.size(0);
+  const Dim& capacity = mask.size(0);
   const Expr flags = mask.cast(DType::kInt64);
   const Expr seen = flags.scan(ir::Combine::kSum, 0);
   const Expr position = c.iota(capacity);

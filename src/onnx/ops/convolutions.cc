@@ -8,7 +8,7 @@ namespace {
 // Puts `dilation - 1` zeros between the taps.
 Expr dilate(const Expr& weights, int axis, int64_t dilation) {
   if (dilation == 1) return weights;
-  const Dim taps = weights.size(axis);
+  const Dim& taps = weights.size(axis);
   const Expr spaced = weights.unsqueeze(axis + 1).pad(axis + 1, 0, dilation - 1, weights.like(0));
   return spaced.regroup(axis, 2, {taps * dilation}).slice(axis, 0, (taps - 1) * dilation + 1);
 }

@@ -48,7 +48,7 @@ void finish(Lowering& c) {
   c.set(1, c.input(kState).cast(c.optional_input(kPastState).value_or(query).dtype()));
 }
 
-void expand(Expansion& e) {
+void expand_linear_attention(Expansion& e) {
   static const Operator kPrepare{prepare};
   static const Operator kStep{step};
   static const Operator kFinish{finish};
@@ -59,6 +59,6 @@ void expand(Expansion& e) {
 
 }  // namespace
 
-void add_linear_attention(Registry& registry) { registry.add_expanded("LinearAttention", expand); }
+void add_linear_attention(Registry& registry) { registry.add_expanded("LinearAttention", expand_linear_attention); }
 
 }  // namespace glowplug::importer

@@ -4,8 +4,6 @@
 namespace glowplug::importer {
 namespace {
 
-using enum Reduction;
-
 struct Pool {
   explicit Pool(const Lowering& c)
       : c(c),
@@ -44,14 +42,14 @@ Expr positions_of_maxima(const Pool& pool, const Expr& x, const Expr& maxima) {
   const Expr values = x.regroup(2, rank, {plane}).take(2, merge_taps(offset));
   const int last = 2 + rank;
   const Expr is_largest = (equal(values, maxima.unsqueeze(last)) | !equal(values, values)) & merge_taps(is_inside);
-  const Expr tap = is_largest.cast(DType::kInt32).reduce(kArgMax, {last});
+  const Expr tap = is_largest.cast(DType::kInt32).reduce(Reduction::kArgMax, {last});
   const Expr planes = c.iota(x.size(0) * x.size(1)).reshape({x.size(0), x.size(1)}).along(0, last);
   return merge_taps(reported).along(2, last + 1).take_along(last, tap).squeeze(last) + planes * plane;
 }
 
 void max_pool(Lowering& c) {
   const Pool pool(c);
-  const Expr maxima = pool.reduce(c.input(0), kMax);
+  const Expr maxima = pool.reduce(c.input(0), Reduction::kMax);
   c.set(maxima);
   if (c.node.has_output(1)) c.set(1, positions_of_maxima(pool, c.input(0), maxima));
 }
@@ -61,10 +59,10 @@ void average_pool(Lowering& c) {
   const Geometry& geometry = pool.geometry;
   const Shape none(pool.input.size(), 0);
   if (!c.node.flag("count_include_pad") || (geometry.sliding.pads == none && geometry.end_pads == none)) {
-    return c.set(pool.reduce(c.input(0), kMean));
+    return c.set(pool.reduce(c.input(0), Reduction::kMean));
   }
   // With ceil_mode a window can reach beyond the padding, and those taps do not count.
-  const Expr sums = pool.reduce(c.input(0).widened(), kSum);
+  const Expr sums = pool.reduce(c.input(0).widened(), Reduction::kSum);
   Expr count = c.integer(1);
   for (int axis = 0; axis < std::ssize(pool.input); ++axis) {
     Expr taps = c.integer(pool.kernel[axis]);
@@ -106,10 +104,12 @@ void max_unpool(Lowering& c) {
 void add_pools(Registry& registry) {
   registry.add("MaxPool", max_pool);
   registry.add("AveragePool", average_pool);
-  registry.add("LpPool", [](Lowering& c) { lp_pool(c, [&](const Expr& x) { return Pool(c).reduce(x, kSum); }); });
-  registry.add("GlobalMaxPool", [](Lowering& c) { c.set(over_all(c.input(0), kMax)); });
-  registry.add("GlobalAveragePool", [](Lowering& c) { c.set(over_all(c.input(0), kMean)); });
-  registry.add("GlobalLpPool", [](Lowering& c) { lp_pool(c, [](const Expr& x) { return over_all(x, kSum); }); });
+  registry.add("LpPool",
+               [](Lowering& c) { lp_pool(c, [&](const Expr& x) { return Pool(c).reduce(x, Reduction::kSum); }); });
+  registry.add("GlobalMaxPool", [](Lowering& c) { c.set(over_all(c.input(0), Reduction::kMax)); });
+  registry.add("GlobalAveragePool", [](Lowering& c) { c.set(over_all(c.input(0), Reduction::kMean)); });
+  registry.add("GlobalLpPool",
+               [](Lowering& c) { lp_pool(c, [](const Expr& x) { return over_all(x, Reduction::kSum); }); });
   registry.add("MaxUnpool", max_unpool);
 }
 

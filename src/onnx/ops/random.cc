@@ -24,7 +24,7 @@ void next_key(HostCall& call) {
 }
 
 // With a seed, every session gives the same series of results.
-void expand(Expansion& e, const Operator& draw) {
+void expand_draw(Expansion& e, const Operator& draw) {
   static const Operator kNextKey{.run = next_key};
   const Tensor counter(DType::kUint64, {});
   const uint64_t seed =
@@ -88,7 +88,7 @@ void draw_classes(Lowering& c) {
 template <void (*kDraw)(Lowering&)>
 void drawing(Expansion& e) {
   static const Operator kOperator{kDraw};
-  expand(e, kOperator);
+  expand_draw(e, kOperator);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace glowplug::importer {
 namespace {
 
-enum Input : size_t { kX, kW, kR, kBias, kLengths, kInitialHidden, kInitialCell, kPeepholes, kInputCount };
+enum RecurrentInput : size_t { kX, kW, kR, kBias, kLengths, kInitialHidden, kInitialCell, kPeepholes, kInputCount };
 
 bool is_lstm(const Node& node) { return node.origin->op_type.ends_with("LSTM"); }
 bool is_gru(const Node& node) { return node.origin->op_type == "GRU"; }
@@ -34,7 +34,7 @@ Expr backward(const Lowering& c, const Expr& x) {
 
 // Gives the states [directions, batch, hidden], the inputs' part of the gates [time, directions, batch, gates], and the
 // times.
-void prepare(Lowering& c) {
+void prepare_recurrence(Lowering& c) {
   const Expr x = swap_layout(c, c.input(kX, 3)).widened();
   const Expr weights = c.input(kW, 3).widened();
   const std::vector<bool> is_backward = directions(c.node);
@@ -143,7 +143,7 @@ class Cell {
 };
 
 // A sequence that has ended keeps its states, and gives zeros.
-void step(Lowering& c) {
+void step_recurrence(Lowering& c) {
   const size_t states = state_count(c.node);
   std::vector<std::vector<Expr>> parts(states);
   Cell cell(c);
@@ -158,7 +158,7 @@ void step(Lowering& c) {
   c.set(states, where(goes_on, stack(parts[0], 0), 0));
 }
 
-void finish(Lowering& c) {
+void finish_recurrence(Lowering& c) {
   const size_t states = state_count(c.node);
   const Expr x = swap_layout(c, c.input(kX));
   for (size_t i = 0; i < states; ++i) c.set(1 + i, swap_layout(c, c.input(kInputCount + i)).cast(x.dtype()));
@@ -172,10 +172,10 @@ void finish(Lowering& c) {
   c.set(c.node.flag("layout") ? y.move_axis(2, 0) : y);
 }
 
-void expand(Expansion& e) {
-  static const Operator kPrepare{prepare};
-  static const Operator kStep{step};
-  static const Operator kFinish{finish};
+void expand_recurrence(Expansion& e) {
+  static const Operator kPrepare{prepare_recurrence};
+  static const Operator kStep{step_recurrence};
+  static const Operator kFinish{finish_recurrence};
   const ValueIds states = e.new_values(state_count(e.node));
   const ValueIds scanned = e.new_values(2);
   ValueIds prepared = states;
@@ -198,13 +198,13 @@ void expand_quantized(Expansion& e) {
     e.add(kDequantize, {given[kW + i], given[kInputCount + 2 * i], given[kInputCount + 2 * i + 1]}, {weights[i]});
     e.node.inputs[kW + i] = weights[i];
   }
-  expand(e);
+  expand_recurrence(e);
 }
 
 }  // namespace
 
 void add_recurrent(Registry& registry) {
-  for (const char* name : {"RNN", "GRU", "LSTM"}) registry.add_expanded(name, expand);
+  for (const char* name : {"RNN", "GRU", "LSTM"}) registry.add_expanded(name, expand_recurrence);
   registry.add_expanded("com.microsoft.DynamicQuantizeLSTM", expand_quantized);
 }
 

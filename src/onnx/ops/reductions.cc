@@ -6,9 +6,8 @@
 namespace glowplug::importer {
 namespace {
 
-using enum Reduction;
 using Axes = std::vector<int>;
-using Formula = Expr (*)(const Expr& x, const Axes& axes);
+using Reducer = Expr (*)(const Expr& x, const Axes& axes);
 
 Expr drop_axes(const Lowering& c, const Expr& reduced, const Axes& axes) {
   if (c.node.flag("keepdims")) return reduced;
@@ -19,7 +18,7 @@ Expr drop_axes(const Lowering& c, const Expr& reduced, const Axes& axes) {
   return reduced.reshape(std::move(shape));
 }
 
-void reduce(Lowering& c, Formula formula) {
+void reduce(Lowering& c, Reducer formula) {
   const Expr x = c.input(0);
   Axes axes;
   for (const int64_t axis : c.pinned("axes", 1).value_or(Extents{})) axes.push_back(normalize_axis(axis, x.rank()));
@@ -34,13 +33,15 @@ Expr plain(const Expr& x, const Axes& axes) {
 
 Expr as_float(const Expr& x) { return is_float(x.dtype()) ? x.widened() : x.cast(DType::kFloat64); }
 
-Expr sum_of_squares(const Expr& x, const Axes& axes) { return (x.widened() * x.widened()).reduce(kSum, axes); }
+Expr sum_of_squares(const Expr& x, const Axes& axes) {
+  return (x.widened() * x.widened()).reduce(Reduction::kSum, axes);
+}
 
 Expr log_sum_exp(const Expr& input, const Axes& axes) {
   const Expr x = as_float(input);
-  const Expr largest = x.reduce(kMax, axes);
+  const Expr largest = x.reduce(Reduction::kMax, axes);
   const Expr shift = where(largest.map(ElementOp::kIsInf), 0, largest);
-  return ln(exp(x - shift).reduce(kSum, axes)) + shift;
+  return ln(exp(x - shift).reduce(Reduction::kSum, axes)) + shift;
 }
 
 void arg_reduce(Lowering& c, Reduction reduction) {
@@ -71,28 +72,28 @@ void along_rows(Lowering& c, Expr (*formula)(const Lowering& c, const Expr& x, i
 }
 
 Expr hardmax(const Lowering& c, const Expr& x, int axis) {
-  return equal(x.reduce(kArgMax, {axis}), c.iota(x.size(axis)).along(axis, x.rank())).cast(x.dtype());
+  return equal(x.reduce(Reduction::kArgMax, {axis}), c.iota(x.size(axis)).along(axis, x.rank())).cast(x.dtype());
 }
 
 }  // namespace
 
 void add_reductions(Registry& registry) {
-  const auto add = [&](const char* name, Formula formula) {
+  const auto add = [&](const char* name, Reducer formula) {
     registry.add(name, [formula](Lowering& c) { reduce(c, formula); });
   };
-  add("ReduceSum", plain<kSum>);
-  add("ReduceMean", plain<kMean>);
-  add("ReduceProd", plain<kProduct>);
-  add("ReduceMin", plain<kMin>);
-  add("ReduceMax", plain<kMax>);
+  add("ReduceSum", plain<Reduction::kSum>);
+  add("ReduceMean", plain<Reduction::kMean>);
+  add("ReduceProd", plain<Reduction::kProduct>);
+  add("ReduceMin", plain<Reduction::kMin>);
+  add("ReduceMax", plain<Reduction::kMax>);
   add("ReduceSumSquare", sum_of_squares);
   add("ReduceLogSumExp", log_sum_exp);
-  add("ReduceL1", [](const Expr& x, const Axes& axes) { return abs(x).reduce(kSum, axes); });
+  add("ReduceL1", [](const Expr& x, const Axes& axes) { return abs(x).reduce(Reduction::kSum, axes); });
   add("ReduceL2", [](const Expr& x, const Axes& axes) { return sqrt(sum_of_squares(as_float(x), axes)); });
-  add("ReduceLogSum", [](const Expr& x, const Axes& axes) { return ln(as_float(x).reduce(kSum, axes)); });
+  add("ReduceLogSum", [](const Expr& x, const Axes& axes) { return ln(as_float(x).reduce(Reduction::kSum, axes)); });
 
-  registry.add("ArgMin", [](Lowering& c) { arg_reduce(c, kArgMin); });
-  registry.add("ArgMax", [](Lowering& c) { arg_reduce(c, kArgMax); });
+  registry.add("ArgMin", [](Lowering& c) { arg_reduce(c, Reduction::kArgMin); });
+  registry.add("ArgMax", [](Lowering& c) { arg_reduce(c, Reduction::kArgMax); });
   registry.add("CumSum", [](Lowering& c) { cumulate(c, ir::Combine::kSum, 0); });
   registry.add("CumProd", [](Lowering& c) { cumulate(c, ir::Combine::kProduct, 1); });
 

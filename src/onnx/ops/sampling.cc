@@ -81,7 +81,7 @@ void grid_sample(Lowering& c) {
   std::vector<Expr> coordinates;
   for (int axis = 0; axis < rank; ++axis) {
     const Expr unit = grid.at(1 + rank, rank - 1 - axis).regroup(1, rank, {1, element_count(points)}) + 1;
-    const Dim size = x.size(2 + axis);
+    const Dim& size = x.size(2 + axis);
     coordinates.push_back(sampler.aligns_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2);
   }
   const Expr source = sampler.taps == 1 || is_float(x.dtype()) ? x.widened() : x.cast(DType::kFloat64);

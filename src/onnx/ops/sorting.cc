@@ -23,7 +23,7 @@ Expr unpermuted(const Expr& values, const Expr& order) {
 void unique(Lowering& c) {
   const Expr x = c.node.has("axis") ? c.input(0) : c.input(0).flatten();
   const int axis = c.node.has("axis") ? c.axis(x) : 0;
-  const Dim length = x.size(axis);
+  const Dim& length = x.size(axis);
   const Expr slices = x.move_axis(axis, 0);
   const Expr keys = slices.reshape({length, element_count(part_of(slices.shape(), 1, x.rank()))});
   const Expr order = c.keep("order", c.wrap(c.builder.sort(keys.unsqueeze(0).value(), {false}, length)).flatten());
@@ -32,7 +32,7 @@ void unique(Lowering& c) {
   const Expr is_first = c.keep("is first", equal(position, 0) | !same.reduce(Reduction::kMin, {1}).flatten());
 
   const Expr starts = true_positions(c, is_first);
-  const Dim count = starts.size(0);
+  const Dim& count = starts.size(0);
   Expr firsts = order.take(0, starts);
   Expr counts = concat({starts, c.integers({length})}, 0).slice(0, 1, count) - starts;
   Expr groups = is_first.cast(DType::kInt64).scan(ir::Combine::kSum, 0) - 1;

@@ -109,7 +109,7 @@ void take_causal_bias(TriangleFinder& triangles, const Assumptions& assumptions,
     causal.biases.erase(causal.biases.begin() + static_cast<ptrdiff_t>(i));
     if (triangle && triangle->lower == 0 && take_causal(*triangle, triangle->upper, match.biases[i], causal) &&
         fill_hides(causal, assumptions)) {
-      match = causal;
+      match = std::move(causal);
       return;
     }
   }

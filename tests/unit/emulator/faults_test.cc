@@ -35,12 +35,12 @@ extern "C" __global__ void region(const float* ones, float* results, bool bug) {
   Results values;
   values.fill(1);
   const std::array owners = {card.allocate(sizeof values), card.allocate(sizeof values)};
-  std::array buffers = {owners[0].get(), owners[1].get()};
-  card.copy(buffers[0], values.data(), sizeof values);
+  std::array buffers = {address_of(owners[0].get()), address_of(owners[1].get())};
+  card.copy(owners[0].get(), values.data(), sizeof values);
   std::array<void*, 3> arguments = {&buffers[0], &buffers[1], &bug};
   const CUlaunchConfig config{1, 1, 1, kThreads, 1, 1, kSharedBytes, CU_STREAM_PER_THREAD};
   check(driver().cuLaunchKernelEx(&config, function, arguments.data(), nullptr), "launching");
-  card.copy(values.data(), buffers[1], sizeof values);
+  card.copy(values.data(), owners[1].get(), sizeof values);
   return values;
 }
 

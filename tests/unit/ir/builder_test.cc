@@ -12,8 +12,6 @@ using enum ElementOp;
 using enum DType;
 using Elements = std::vector<Dim>;
 
-constexpr Coordinate kIndices{Coordinate::Source::kIndices, 0};
-
 struct Building : GraphTest {
   Dim batch = assumptions.new_size(2);
   Dim length = assumptions.new_size(7);

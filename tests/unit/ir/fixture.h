@@ -15,6 +15,8 @@ namespace glowplug::ir {
 
 using Numbers = std::vector<double>;
 
+inline constexpr Coordinate kIndices{Coordinate::Source::kIndices, 0};
+
 inline Numbers numbers_in(const Tensor& tensor) {
   Numbers numbers(tensor.size());
   for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = tensor.float_at(static_cast<int64_t>(i));

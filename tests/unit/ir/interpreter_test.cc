@@ -13,7 +13,6 @@ using Interpreter = GraphTest;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr Coordinate kIndices{Coordinate::Source::kIndices, 0};
 constexpr Coordinate kColumn{Coordinate::Source::kAxis, 1};
 
 void expect_close(const Numbers& got, const Numbers& expected) {
