@@ -33,7 +33,7 @@ class AttentionTask final : public Task {
         epilogue_(region, type_, {kBatch, kHead, kToken}, kFeature, planner),
         causal_offset_(
             how_.causal_offset ? std::clamp(how_.causal_offset->evaluate(planner.symbols()), -queries_, keys_) : keys_),
-        score_pitch_(round_up(keys_ * bytes_, kCacheLine) | kCacheLine) {
+        score_pitch_(odd_pitch(keys_ * bytes_)) {
     const int64_t heads = std::max<int64_t>(q().extents[kBatch] * q().extents[kHead], 1);
     const int64_t threads =
         planner.threads_for(product_work(queries_, heads * keys_, q().extents[kFeature] + v().extents[kFeature]));
@@ -46,7 +46,7 @@ class AttentionTask final : public Task {
     packed_values_ = planner.reserve_for_worker(value_layout_.bytes());
     scores_ = planner.reserve_for_worker(tile_queries_ * score_pitch_);
     bias_ = planner.reserve_for_worker(how_.has_bias ? tile_queries_ * score_pitch_ : 0);
-    room_ = planner.reserve_for_worker(tile_queries_ * loop_.width * bytes_);
+    room_ = planner.reserve_for_worker(tile_queries_ * v().extents[kFeature] * bytes_);
     for (int64_t row = 0; row < tile_queries_; ++row) {
       query_offsets_.push_back(row * q().strides[kToken]);
       score_offsets_.push_back(row * score_pitch_ / bytes_);
@@ -111,15 +111,12 @@ class AttentionTask final : public Task {
 
   void write_scores(const Worker& worker, const Queries& tile, int64_t keys) const {
     const Segment features{0, q().extents[kFeature]};
-    for (int64_t panel = 0; panel * loop_.width < keys; ++panel) {
-      loop_.multiply(
-          {.left = start_of(worker, q(), tile),
-           .row_offsets = std::span(query_offsets_).first(tile.count),
-           .segments = {&features, 1},
-           .right = key_layout_.panel_in(worker.scratch + packed_keys_, panel),
-           .columns = std::min(key_layout_.columns_in(panel), round_up(keys - panel * loop_.width, loop_.lanes)),
-           .out = {worker.scratch + scores_ + panel * loop_.width * bytes_, score_pitch_}});
-    }
+    loop_.multiply({.left = start_of(worker, q(), tile),
+                    .row_offsets = std::span(query_offsets_).first(tile.count),
+                    .segments = {&features, 1},
+                    .right = key_layout_.panels_in(worker.scratch + packed_keys_),
+                    .columns = round_up(keys, loop_.lanes),
+                    .out = {worker.scratch + scores_, score_pitch_}});
   }
 
   Tile bias_of(const Worker& worker, const Queries& tile, int64_t keys) const {
@@ -152,18 +149,16 @@ class AttentionTask final : public Task {
   void write_results(const Worker& worker, const Queries& tile, int64_t keys) const {
     const Segment weights{0, keys};
     const int64_t row = (tile.batch * q().extents[kHead] + tile.head) * queries_ + tile.first;
-    for (int64_t panel = 0; panel < value_layout_.panels(); ++panel) {
-      const Block block{row, tile.count, panel * loop_.width, value_layout_.columns_in(panel)};
-      const Tile target = epilogue_.target(worker, block, {worker.scratch + room_, value_layout_.pitch_of(panel)});
-      loop_.multiply({.left = worker.scratch + scores_,
-                      .row_offsets = std::span(score_offsets_).first(tile.count),
-                      .segments = {&weights, 1},
-                      .right = value_layout_.panel_in(worker.scratch + packed_values_, panel),
-                      .columns = block.columns,
-                      .finish = epilogue_.finish(worker, block),
-                      .out = target});
-      epilogue_.complete(worker, block, target);
-    }
+    const Block block{row, tile.count, 0, v().extents[kFeature]};
+    const Tile target = epilogue_.target(worker, block, {worker.scratch + room_, block.columns * bytes_});
+    loop_.multiply({.left = worker.scratch + scores_,
+                    .row_offsets = std::span(score_offsets_).first(tile.count),
+                    .segments = {&weights, 1},
+                    .right = value_layout_.panels_in(worker.scratch + packed_values_),
+                    .columns = block.columns,
+                    .finish = epilogue_.finish(worker, block),
+                    .out = target});
+    epilogue_.complete(worker, block, target);
   }
 
   const ir::Attention& how_;
@@ -180,7 +175,7 @@ class AttentionTask final : public Task {
   PanelLayout value_layout_;
   Epilogue epilogue_;
   int64_t causal_offset_;
-  int64_t score_pitch_;  // an odd number of cache lines, so that rows fall in different sets
+  int64_t score_pitch_;
   bool worth_sharing_;
   int64_t part_queries_;
   int64_t tile_queries_;

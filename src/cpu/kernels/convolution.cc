@@ -40,6 +40,11 @@ Matrices filter_matrices(const Strided& filters, int64_t groups) {
           columns, filters.strides[0]};
 }
 
+const std::byte* packed_filters(const ir::Region& region, const ConstantOperand& filters) {
+  const int64_t groups = region.anchor->as<ir::Convolution>()->groups;
+  return packed_panels(filters, filter_matrices(filters.view(), groups), kFilterPanels);
+}
+
 std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir::Region& region,
                                          const std::byte* packed, Planner& planner) {
   const auto& [sliding, groups] = *region.anchor->as<ir::Convolution>();
@@ -77,14 +82,17 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
 Kernel compile_convolution(const KernelSource& source) {
   if (is_depthwise(source)) return compile_window(source);
   const auto filters = ConstantOperand::find(source, working_type(source.region.anchor->dtype));
-  const int64_t groups = source.region.anchor->as<ir::Convolution>()->groups;
-  const std::byte* packed =
-      filters ? packed_panels(*filters, filter_matrices(filters->view(), groups), kFilterPanels) : nullptr;
-  return {filters ? "implicit GEMM, packed weights" : "implicit GEMM",
-          [&schedule = source.schedule, &region = source.region, packed](Planner& planner) {
-            return plan_implicit_gemm(schedule, region, packed, planner);
-          },
-          filters.has_value()};
+  const auto plan = [&schedule = source.schedule, &region = source.region, filters](Planner& planner) {
+    if (filters && winograd_pays(region, *filters, planner.symbols())) {
+      return plan_winograd(schedule, region, *filters, planner);
+    }
+    return plan_implicit_gemm(schedule, region, filters ? packed_filters(region, *filters) : nullptr, planner);
+  };
+  if (!filters) return {"implicit GEMM", plan};
+  // The form that the first call needs is packed now, when all threads take part.
+  const bool winograd = winograd_pays(source.region, *filters, source.example_symbols);
+  winograd ? winograd_filters(*filters) : packed_filters(source.region, *filters);
+  return {winograd ? "Winograd" : "implicit GEMM, packed weights", plan, true};
 }
 
 }  // namespace glowplug::cpu

@@ -8,17 +8,20 @@ constexpr int64_t kChunkDepth = 512;
 // Enough rows to hide the time that weights take to come from memory, and few enough for their sums to stay close.
 constexpr int64_t kMostBlockRows = 44 * kTileRows;
 constexpr int64_t kLeastBlockRows = 2 * kTileRows;
+// Weights up to this size stay in the second-level cache. Blocks then have whole rows, which stream well, and so few
+// that their sums stay in the first.
+constexpr int64_t kStayingBytes = 160 << 10;
+constexpr int64_t kWholeRowsElements = 6144;
 
-// Cuts rows finer until the threads can share the items about evenly.
-int64_t choose_block_rows(int64_t rows, int64_t items_per_block, int64_t threads) {
-  for (int64_t blocks = divide_up(std::max<int64_t>(rows, 1), kMostBlockRows);; ++blocks) {
+}  // namespace
+
+int64_t choose_block_rows(int64_t rows, int64_t most_rows, int64_t items_per_block, int64_t threads) {
+  for (int64_t blocks = divide_up(std::max<int64_t>(rows, 1), most_rows);; ++blocks) {
     const int64_t block_rows = round_up(divide_up(std::max<int64_t>(rows, 1), blocks), kTileRows);
     const int64_t items = divide_up(rows, block_rows) * items_per_block;
     if (round_up(items, threads) * 9 <= items * 10 || block_rows <= kLeastBlockRows) return block_rows;
   }
 }
-
-}  // namespace
 
 std::vector<GemmTask::Chunk> GemmTask::split_depth(const IndexSpace& depth) {
   const int64_t limit = even_part(depth.size(), kChunkDepth);
@@ -45,43 +48,50 @@ GemmTask::GemmTask(GemmProblem problem, const ir::Region& region, Planner& plann
   const int64_t threads =
       planner.threads_for(product_work(rows, batches * problem_.right.columns, problem_.left_depth.size()));
   worth_sharing_ = threads > 1;
-  block_rows_ = choose_block_rows(rows, batches * layout_.panels(), threads);
-  const int64_t row_bytes = layout_.width() * layout_.element_bytes();
+  const int64_t columns = std::max<int64_t>(problem_.right.columns, 1);
+  weights_stay_ = layout_.bytes() <= kStayingBytes;
+  const bool whole_rows = weights_stay_ && problem_.packed != nullptr && rows >= threads * 2 * kLeastBlockRows;
+  band_columns_ = whole_rows ? columns : std::min(columns, kBandColumns);
+  const int64_t most_rows =
+      whole_rows ? std::clamp(kWholeRowsElements / columns, 2 * kLeastBlockRows, kMostBlockRows) : kMostBlockRows;
+  block_rows_ = choose_block_rows(rows, most_rows, batches * divide_up(columns, band_columns_), threads);
   row_offsets_ = planner.reserve_for_worker(block_rows_ * static_cast<int64_t>(sizeof(int64_t)));
-  sums_ = planner.reserve_for_worker(block_rows_ * row_bytes);
-  panel_ = planner.reserve_for_worker(problem_.packed == nullptr ? chunks_.front().depth * row_bytes : 0);
+  sums_ = planner.reserve_for_worker(block_rows_ * band_columns_ * layout_.element_bytes());
+  panels_ = planner.reserve_for_worker(
+      problem_.packed == nullptr ? PanelLayout(loop_, problem_.type, chunks_.front().depth, band_columns_).bytes() : 0);
 }
 
 void GemmTask::run(const Context& context) const {
   problem_.staging.run(context);
-  const int64_t panels = layout_.panels();
+  const int64_t bands = divide_up(problem_.right.columns, band_columns_);
   const int64_t blocks = divide_up(problem_.left_rows.size(), block_rows_);
   context.shared_if(worth_sharing_)
-      .for_each(problem_.left_batches.size() * blocks * panels, [&](int64_t item, const Worker& worker) {
-        multiply(worker, item / panels / blocks, item / panels % blocks * block_rows_, item % panels);
+      .for_each(problem_.left_batches.size() * blocks * bands, [&](int64_t item, const Worker& worker) {
+        multiply(worker, item / bands / blocks, item / bands % blocks * block_rows_, item % bands * band_columns_);
       });
 }
 
-Tile GemmTask::right_panel(const Worker& worker, int64_t batch, int64_t panel, const Chunk& chunk) const {
-  if (problem_.packed != nullptr)
-    return layout_.panel_in(problem_.packed + batch * layout_.bytes(), panel).from(chunk.start);
+Panels GemmTask::right_panels(const Worker& worker, int64_t batch, int64_t first_column, int64_t columns,
+                              const Chunk& chunk) const {
+  if (problem_.packed != nullptr) {
+    return layout_.panels_in(problem_.packed + batch * layout_.bytes(), first_column).from(chunk.start);
+  }
   const Matrices& right = problem_.right;
   const int64_t bytes = layout_.element_bytes();
-  const int64_t columns = layout_.columns_in(panel);
-  std::byte* first =
-      problem_.unpacked.data(worker, right.batches.offset(batch) + panel * layout_.width() * right.column_stride);
+  std::byte* first = problem_.unpacked.data(worker, right.batches.offset(batch) + first_column * right.column_stride);
   const bool readable_in_place = right.column_stride == 1 && right.depth.is_one_run() && columns % loop_.lanes == 0;
   if (readable_in_place && problem_.left_rows.size() <= kLeastBlockRows) {
-    return Tile{first, right.depth.step() * bytes}.from(chunk.start);
+    return Panels{{first, right.depth.step() * bytes}, loop_.width * bytes}.from(chunk.start);
   }
-  const Tile room{worker.scratch + panel_, layout_.pitch_of(panel)};
-  pack_panel(right, first, chunk.start, chunk.depth, columns, bytes, room);
-  return room;
+  const PanelLayout part(loop_, problem_.type, chunk.depth, columns);
+  part.pack(right, first, worker.scratch + panels_, chunk.start);
+  return part.panels_in(worker.scratch + panels_);
 }
 
-void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, int64_t panel) const {
+void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, int64_t first_column) const {
   const int64_t rows = problem_.left_rows.size();
-  Block block{first_row, std::min(block_rows_, rows - first_row), panel * layout_.width(), layout_.columns_in(panel)};
+  Block block{first_row, std::min(block_rows_, rows - first_row), first_column,
+              std::min(band_columns_, problem_.right.columns - first_column)};
   if (problem_.batches_are_columns) {
     block.column += batch * problem_.right.columns;
   } else {
@@ -90,15 +100,18 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
   const std::span row_offsets(reinterpret_cast<int64_t*>(worker.scratch + row_offsets_), block.rows);
   problem_.left_rows.list_offsets(first_row, row_offsets);
 
-  const Tile sums{worker.scratch + sums_, layout_.pitch_of(panel)};
+  const Tile sums{worker.scratch + sums_, block.columns * layout_.element_bytes()};
   PanelProduct product{.left = problem_.left.data(worker, problem_.left_batches.offset(batch)),
                        .row_offsets = row_offsets,
                        .columns = block.columns,
                        .out = sums};
   for (const Chunk& chunk : chunks_) {
     product.segments = chunk.segments;
-    product.right = right_panel(worker, batch, panel, chunk);
-    product.prefetch_bytes = problem_.packed != nullptr ? chunk.depth * product.right.pitch : 0;
+    product.right = right_panels(worker, batch, first_column, block.columns, chunk);
+    if (problem_.packed != nullptr && (!weights_stay_ || first_row == 0)) {
+      const int64_t last_panel = &chunk == &chunks_.back() ? (block.columns - 1) / loop_.width : 0;
+      product.next = product.right.from(chunk.depth, last_panel).first.data;
+    }
     if (&chunk == chunks_.data() + 1) product.finish.add(sums);
     if (&chunk == &chunks_.back()) {
       product.finish = epilogue_.finish(worker, block, product.finish);

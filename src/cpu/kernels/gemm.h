@@ -25,7 +25,7 @@ struct GemmProblem {
   bool batches_are_columns = false;
 };
 
-// Divides the products into blocks of rows by panels of columns, and long sums into chunks whose weights fit the cache.
+// Divides the products into blocks of rows by bands of columns, and long sums into chunks whose weights fit the cache.
 class GemmTask final : public Task {
  public:
   GemmTask(GemmProblem problem, const ir::Region& region, Planner& planner);
@@ -39,20 +39,26 @@ class GemmTask final : public Task {
   };
 
   static std::vector<Chunk> split_depth(const IndexSpace& depth);
-  void multiply(const Worker& worker, int64_t batch, int64_t first_row, int64_t panel) const;
-  Tile right_panel(const Worker& worker, int64_t batch, int64_t panel, const Chunk& chunk) const;
+  void multiply(const Worker& worker, int64_t batch, int64_t first_row, int64_t first_column) const;
+  Panels right_panels(const Worker& worker, int64_t batch, int64_t first_column, int64_t columns,
+                      const Chunk& chunk) const;
 
   GemmProblem problem_;
   PanelLoop loop_;
   PanelLayout layout_;
   Epilogue epilogue_;
   std::vector<Chunk> chunks_;
+  bool weights_stay_;  // in the cache, from one block to the next
+  int64_t band_columns_;
   int64_t block_rows_;
   bool worth_sharing_;
   int64_t row_offsets_;  // these three are places in a worker's scratch
   int64_t sums_;
-  int64_t panel_;
+  int64_t panels_;
 };
+
+// Cuts rows into blocks of about `most_rows`, and finer until the threads can share the items about evenly.
+int64_t choose_block_rows(int64_t rows, int64_t most_rows, int64_t items_per_block, int64_t threads);
 
 // Multiply-adds as passes over single elements, for Planner::threads_for.
 inline double product_work(int64_t rows, int64_t columns, int64_t depth) {

@@ -34,14 +34,15 @@ void pack_panel(const Matrices& matrices, const std::byte* first, int64_t first_
   }
 }
 
-void PanelLayout::pack(const Matrices& matrices, const std::byte* matrix, std::byte* packed) const {
-  // Where rows are contiguous, a band of them serves every panel while it is in the cache.
-  constexpr int64_t kBandRows = 16;
-  const int64_t band = matrices.column_stride == 1 ? kBandRows : depth_;
-  for (int64_t row = 0; row < depth_; row += band) {
-    for (int64_t panel = 0; panel < panels(); ++panel) {
-      pack_panel(matrices, matrix + panel * width_ * matrices.column_stride * element_bytes_, row,
-                 std::min(band, depth_ - row), columns_in(panel), element_bytes_, panel_in(packed, panel).from(row));
+void PanelLayout::pack(const Matrices& matrices, const std::byte* first, std::byte* packed, int64_t first_row) const {
+  // Where rows are contiguous, a few of them serve every panel while they are in the cache.
+  constexpr int64_t kRowsAtOnce = 16;
+  const int64_t rows = matrices.column_stride == 1 && columns_ > kBandColumns ? kRowsAtOnce : depth_;
+  for (int64_t row = 0; row < depth_; row += rows) {
+    for (int64_t column = 0; column < columns_; column += width_) {
+      pack_panel(matrices, first + column * matrices.column_stride * element_bytes_, first_row + row,
+                 std::min(rows, depth_ - row), std::min(width_, columns_ - column), element_bytes_,
+                 panels_in(packed, column).first.from(row));
     }
   }
 }

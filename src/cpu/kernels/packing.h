@@ -22,31 +22,28 @@ struct Matrices {
 void pack_panel(const Matrices& matrices, const std::byte* first, int64_t first_row, int64_t rows, int64_t columns,
                 int64_t element_bytes, Tile out);
 
-// A packed matrix is its panels, one after another. The last is only as many vectors wide as it needs to be.
+// A packed matrix is its panels, one after another.
 class PanelLayout {
  public:
   PanelLayout(const PanelLoop& loop, DType type, int64_t depth, int64_t columns)
-      : lanes_(loop.lanes),
-        width_(loop.width),
+      : width_(std::clamp(round_up(columns, loop.lanes), loop.lanes, loop.width)),
         element_bytes_(static_cast<int64_t>(bytes_of(type))),
         depth_(depth),
         columns_(columns) {}
 
   int64_t width() const { return width_; }
   int64_t element_bytes() const { return element_bytes_; }
-  int64_t panels() const { return divide_up(columns_, width_); }
-  int64_t columns_in(int64_t panel) const { return std::min(width_, columns_ - panel * width_); }
-  int64_t pitch_of(int64_t panel) const { return round_up(columns_in(panel), lanes_) * element_bytes_; }
-  int64_t bytes() const { return depth_ * round_up(columns_, lanes_) * element_bytes_; }
-  Tile panel_in(const std::byte* packed, int64_t panel) const {
-    return {const_cast<std::byte*>(packed) + panel * width_ * depth_ * element_bytes_, pitch_of(panel)};
+  int64_t bytes() const { return depth_ * round_up(columns_, width_) * element_bytes_; }
+  // From a column that starts a panel.
+  Panels panels_in(const std::byte* packed, int64_t column = 0) const {
+    const int64_t pitch = width_ * element_bytes_;
+    return {{const_cast<std::byte*>(packed) + column * depth_ * element_bytes_, pitch}, depth_ * pitch};
   }
 
-  // One matrix, whose first element is at `matrix`.
-  void pack(const Matrices& matrices, const std::byte* matrix, std::byte* packed) const;
+  // Packs the part of a matrix whose first column is at `first`, from row `first_row` on.
+  void pack(const Matrices& matrices, const std::byte* first, std::byte* packed, int64_t first_row = 0) const;
 
  private:
-  int64_t lanes_;
   int64_t width_;
   int64_t element_bytes_;
   int64_t depth_;

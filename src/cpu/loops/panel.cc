@@ -23,10 +23,10 @@ struct Prefetch {
 };
 
 template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, Prefetch ahead) {
+HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, int64_t first_column, Tile right,
+                                Prefetch ahead) {
   RegisterTile<kRows, kVectors> tile;
   tile.fill(hn::Zero(kFloats));
-  Tile right = product.right;
   for (const Segment& segment : product.segments) {
     std::array<const float*, kRows> left;
     GLOWPLUG_UNROLL
@@ -42,7 +42,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, 
       right.data += right.pitch;
     }
   }
-  tile.finish(product.finish, product.out, first_row, 0, product.columns);
+  tile.finish(product.finish, product.out, first_row, first_column, product.columns - first_column);
 }
 
 // Two middling tiles at the end are faster than a full one and a thin one.
@@ -52,9 +52,11 @@ int64_t next_tile_rows(int64_t remaining) {
 }
 
 template <int kVectors>
-void multiply_rows(const PanelProduct& product) {
+void multiply_rows(const PanelProduct& product, int64_t column, Tile right, int64_t depth, Prefetch ahead) {
   if constexpr (kVectors > 1) {
-    if (product.columns <= (kVectors - 1) * kLanes) return multiply_rows<kVectors - 1>(product);
+    if (product.columns - column <= (kVectors - 1) * kLanes) {
+      return multiply_rows<kVectors - 1>(product, column, right, depth, ahead);
+    }
   }
   static constexpr std::array kTiles = {multiply_tile<1, kVectors>, multiply_tile<2, kVectors>,
                                         multiply_tile<3, kVectors>, multiply_tile<4, kVectors>,
@@ -62,20 +64,31 @@ void multiply_rows(const PanelProduct& product) {
   static_assert(kTiles.size() == kTileRows);
 
   const auto rows = static_cast<int64_t>(product.row_offsets.size());
-  int64_t depth = 0;
-  for (const Segment& segment : product.segments) depth += segment.length;
-  const int64_t steps = std::max<int64_t>(1, depth * divide_up(rows, kTileRows));
-  Prefetch ahead{reinterpret_cast<uintptr_t>(product.right.data) + depth * product.right.pitch,
-                 std::min(kCacheLine, divide_up(product.prefetch_bytes, steps))};
   for (int64_t row = 0; row < rows;) {
     const int64_t count = next_tile_rows(rows - row);
-    kTiles[count - 1](product, row, ahead);
+    kTiles[count - 1](product, row, column, right, ahead);
     ahead.address += depth * ahead.step;
     row += count;
   }
 }
 
-PanelLoop float_panel_loop() { return {multiply_rows<kPanelVectors>, kLanes, kPanelVectors * kLanes}; }
+void multiply_floats(const PanelProduct& product) {
+  constexpr int64_t kWidth = kPanelVectors * kLanes;
+  int64_t depth = 0;
+  for (const Segment& segment : product.segments) depth += segment.length;
+  const auto tiles = divide_up(std::ssize(product.row_offsets), kTileRows);
+  const int64_t step = product.next == nullptr ? 0 : std::min(kCacheLine, divide_up(kWidth * kFloatBytes, tiles));
+  Panels right = product.right;
+  for (int64_t column = 0; column < product.columns; column += kWidth) {
+    const Tile panel = right.first;
+    right = right.from(0, 1);
+    const bool is_last = column + kWidth >= product.columns;
+    const std::byte* next = step == 0 ? panel.data : (is_last ? product.next : right.first.data);
+    multiply_rows<kPanelVectors>(product, column, panel, depth, {reinterpret_cast<uintptr_t>(next), step});
+  }
+}
+
+PanelLoop float_panel_loop() { return {multiply_floats, kLanes, kPanelVectors * kLanes}; }
 
 }  // namespace
 }  // namespace glowplug::cpu::HWY_NAMESPACE
@@ -89,8 +102,9 @@ constexpr int64_t kPlainWidth = 32;
 
 // Integers use the unsigned type of their size, which wraps.
 template <class T>
-void multiply_plainly(const PanelProduct& product) {
-  const int64_t columns = product.columns;
+void multiply_panel(const PanelProduct& product, int64_t first_column) {
+  const int64_t columns = std::min(kPlainWidth, product.columns - first_column);
+  const Tile right = product.right.from(0, first_column / kPlainWidth).first;
   for (int64_t row = 0; row < product.row_offsets.size(); ++row) {
     std::array<T, kPlainWidth> sums{};
     const auto accumulate = [&](T factor, const T* terms) {
@@ -99,13 +113,18 @@ void multiply_plainly(const PanelProduct& product) {
     int64_t depth = 0;
     for (const Segment& segment : product.segments) {
       const T* left = reinterpret_cast<const T*>(product.left) + product.row_offsets[row] + segment.offset;
-      for (int64_t k = 0; k < segment.length; ++k) accumulate(left[k], product.right.row<T>(depth++));
+      for (int64_t k = 0; k < segment.length; ++k) accumulate(left[k], right.row<T>(depth++));
     }
     for (int index = 0; index < product.finish.addend_count; ++index) {
-      accumulate(1, product.finish.addends[index].row<T>(row));
+      accumulate(1, product.finish.addends[index].row<T>(row) + first_column);
     }
-    std::copy_n(sums.begin(), columns, product.out.row<T>(row));
+    std::copy_n(sums.begin(), columns, product.out.row<T>(row) + first_column);
   }
+}
+
+template <class T>
+void multiply_plainly(const PanelProduct& product) {
+  for (int64_t column = 0; column < product.columns; column += kPlainWidth) multiply_panel<T>(product, column);
 }
 
 }  // namespace

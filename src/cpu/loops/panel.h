@@ -5,7 +5,7 @@
 #include "core/dtype.h"
 #include "cpu/loops/finish.h"
 
-// The inner loop of every matrix product: some rows times one panel of columns.
+// The inner loop of every matrix product: some rows times a few panels of columns.
 namespace glowplug::cpu {
 
 // Adjacent elements in each row of the left operand.
@@ -14,16 +14,24 @@ struct Segment {
   int64_t length = 0;
 };
 
+// Columns of the right operand, PanelLoop::width to a panel. Its rows can be read up to a whole number of vectors.
+struct Panels {
+  Tile first;
+  int64_t step = 0;  // in bytes
+
+  Panels from(int64_t row, int64_t panel = 0) const { return {first.from(row, panel * step), step}; }
+};
+
 // out[row][column] = finish(sum over k of left[row][k] * right[k][column]), where k runs through the segments.
 struct PanelProduct {
   const std::byte* left = nullptr;
   std::span<const int64_t> row_offsets;  // in elements
   std::span<const Segment> segments;
-  Tile right;           // its rows can be read up to a whole number of vectors
-  int64_t columns = 0;  // at most PanelLoop::width
+  Panels right;
+  int64_t columns = 0;
   Finish finish;
   Tile out;
-  int64_t prefetch_bytes = 0;  // what follows `right` in memory and is needed next
+  const std::byte* next = nullptr;  // if the panels come from afar, the one that the next product starts with
 };
 
 struct PanelLoop {
@@ -34,6 +42,9 @@ struct PanelLoop {
 
 // Row counts that are a multiple of this run fastest.
 inline constexpr int64_t kTileRows = 6;
+
+// Whole panels on every instruction set, and enough columns for the elementwise loops to run at full speed.
+inline constexpr int64_t kBandColumns = 64;
 
 // For a working type other than bool.
 PanelLoop panel_loop(DType type);

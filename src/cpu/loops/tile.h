@@ -32,6 +32,9 @@ inline constexpr int64_t kCacheLine = 64;
 constexpr int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return divide_up(value, multiple) * multiple; }
 
+// An odd number of cache lines, so that rows this far apart fall in different sets.
+constexpr int64_t odd_pitch(int64_t bytes) { return round_up(bytes, kCacheLine) | kCacheLine; }
+
 // The size of the most even parts, none over `limit`, that make up `total`.
 constexpr int64_t even_part(int64_t total, int64_t limit) {
   return total <= limit ? (total > 0 ? total : 1) : divide_up(total, divide_up(total, limit));

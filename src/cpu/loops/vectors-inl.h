@@ -74,7 +74,7 @@ struct RegisterTile {
     for_each([&](Vector& sum, int, int) GLOWPLUG_INLINE { sum = value; });
   }
 
-  // Writes `columns` results in each row, from (`first_row`, `first_column`) of `out` and of the addends.
+  // Writes up to `columns` results in each row, from (`first_row`, `first_column`) of `out` and of the addends.
   HWY_INLINE void finish(const Finish& how, Tile out, int64_t first_row, int64_t first_column, int64_t columns) {
     const int64_t last_count = columns - (kVectors - 1) * kLanes;
     const auto count = [&](int vector) GLOWPLUG_INLINE { return vector + 1 < kVectors ? kLanes : last_count; };

@@ -1,0 +1,79 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "cpu/provider.h"
+#include "ir/interpreter.h"
+#include "support/compare.h"
+#include "support/graph_cases.h"
+
+namespace glowplug::cpu {
+namespace {
+
+using testing::CaseBuilder;
+using Values = std::vector<ir::Value>;
+
+TEST(Accuracy, ActivationsAreCloseEverywhere) {
+  constexpr int64_t kPoints = 20001;
+  const auto ramp = [](const Tensor& tensor, std::mt19937&) {
+    for (int64_t index = 0; index < kPoints; ++index) tensor.set_float(index, std::sinh(index * 10.0 / kPoints - 5));
+  };
+  using enum ir::ElementOp;
+  const auto provider = make_provider({1});
+  for (const auto& [op, tolerance] :
+       {std::pair(kExp, 3e-7), {kSigmoid, 4e-7}, {kTanh, 4e-7}, {kErf, 3e-7}, {kGelu, 1.5e-6}, {kGeluTanh, 1.5e-6}}) {
+    const auto build = [&, op = op](CaseBuilder& b) -> Values { return {b.map(op, {b.data({kPoints}, ramp)})}; };
+    const testing::CompiledCase compiled(*provider, {.build = build}, {}, true);
+    const std::vector<Tensor> inputs = compiled.make_inputs({}, 0);
+    const std::vector<Tensor> outputs = compiled.make_outputs({});
+    compiled.engine().run({{}, inputs, outputs});
+    const Tensor expected = ir::interpret(compiled.graph(), inputs, {})[0];
+    EXPECT_EQ(testing::difference(outputs[0], expected, {tolerance, true}), std::nullopt) << name_of(op);
+  }
+}
+
+constexpr int64_t kSide = 11;
+constexpr int64_t kResults = kSide - 2;
+
+// One output of a 3x3 convolution, summed term by term in type T.
+template <class T>
+T plain_sum(const Tensor& image, const Tensor& filters, int64_t index) {
+  const int64_t channels = image.extents()[1];
+  const float* filter = &filters.as<float>()[index / (kResults * kResults) * channels * 9];
+  const float* corner = &image.as<float>()[index / kResults % kResults * kSide + index % kResults];
+  T sum = 0;
+  for (int64_t k = 0; k < channels * 9; ++k) {
+    sum = std::fma(T{filter[k]}, T{corner[(k / 9 * kSide + k / 3 % 3) * kSide + k % 3]}, sum);
+  }
+  return sum;
+}
+
+TEST(Accuracy, WinogradHasUnderTwiceTheErrorOfAPlainSum) {
+  for (const int64_t channels : {16, 64, 200}) {
+    Tensor filters;
+    const auto build = [&](CaseBuilder& b) -> Values {
+      const ir::Value weights = b.weights({80, channels, 3, 3});
+      filters = ir::evaluate_constant(weights);
+      const ir::Value image = b.data({1, channels, kSide, kSide}, testing::normal(0.5));
+      return {b.convolution(image, weights, {{{1, 1}, {1, 1}, {0, 0}}, 1}, {kResults, kResults})};
+    };
+    const auto provider = make_provider({1});
+    const testing::CompiledCase compiled(*provider, {.build = build}, {}, true);
+    ASSERT_EQ(compiled.engine().kernels().back().tactic, "Winograd");
+    const std::vector<Tensor> inputs = compiled.make_inputs({}, 0);
+    const std::vector<Tensor> outputs = compiled.make_outputs({});
+    compiled.engine().run({{}, inputs, outputs});
+
+    double our_squares = 0;
+    double plain_squares = 0;
+    for (int64_t index = 0; index < outputs[0].size(); ++index) {
+      const auto exact = plain_sum<double>(inputs[0], filters, index);
+      our_squares += std::pow(outputs[0].float_at(index) - exact, 2);
+      plain_squares += std::pow(plain_sum<float>(inputs[0], filters, index) - exact, 2);
+    }
+    EXPECT_LT(std::sqrt(our_squares / plain_squares), 2) << channels << " channels";
+  }
+}
+
+}  // namespace
+}  // namespace glowplug::cpu
