@@ -23,6 +23,8 @@ Driver load_driver() {
   Driver table;
   GLOWPLUG_DRIVER_FUNCTIONS(GLOWPLUG_FIND_FUNCTION)
   find_function(library, "cuEventElapsedTime", table.event_elapsed_time);
+  find_function(library, "cuStreamGetCaptureInfo_v2", table.get_capture_info);
+  find_function(library, "cuStreamUpdateCaptureDependencies", table.update_capture_dependencies);
   const CUresult started = table.cuInit(0);
   if (started == CUDA_ERROR_NO_DEVICE) {
     fail(ErrorKind::kDevice, "the NVIDIA driver sees no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES");

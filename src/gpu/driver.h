@@ -47,8 +47,11 @@ namespace glowplug::gpu {
 
 struct Driver {
   GLOWPLUG_DRIVER_FUNCTIONS(GLOWPLUG_DECLARE_FUNCTION)
-  // CUDA 13's header names a second version of this, which older drivers lack.
+  // CUDA 13's header names later versions of these, which older drivers lack.
   CUresult (*event_elapsed_time)(float* milliseconds, CUevent start, CUevent end) = nullptr;
+  CUresult (*get_capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t* id, CUgraph*,
+                               const CUgraphNode** last_nodes, size_t* count) = nullptr;
+  CUresult (*update_capture_dependencies)(CUstream, CUgraphNode* nodes, size_t count, unsigned flags) = nullptr;
   int version = 0;  // 13000 for CUDA 13.0
 };
 

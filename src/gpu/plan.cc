@@ -1,6 +1,8 @@
 #include "gpu/plan.h"
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "gpu/codegen/product_tactic.h"
 #include "provider/memory_plan.h"
@@ -31,7 +33,7 @@ std::vector<uint64_t> tensor_map(const MappedMatrix& matrix, char* buffer, std::
 
 ArenaLayout ArenaLayout::of(const Program& program, std::span<const int64_t> symbols) {
   const ir::Schedule& schedule = *program.schedule;
-  MemoryPlan temporaries = plan_memory(schedule, symbols, !program.serial);
+  MemoryPlan temporaries = plan_memory(schedule, symbols, !program.serial, program.branches.last_concurrent);
   ArenaLayout layout{std::move(temporaries.offsets), std::vector<size_t>(schedule.graph->inputs.size()),
                      std::vector<size_t>(schedule.graph->outputs.size()), temporaries.bytes};
   for (size_t i = 0; i < schedule.buffers.size(); ++i) {
@@ -46,16 +48,15 @@ ArenaLayout ArenaLayout::of(const Program& program, std::span<const int64_t> sym
 
 Plan::Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout layout, char* arena,
            Reporting reporting)
-    : program_(program), layout_(std::move(layout)) {
+    : program_(program), layout_(std::move(layout)), is_profiled_(reporting.start_times != nullptr) {
   for (size_t i = 0; i < program.kernels.size(); ++i) {
     const LoadedKernel& loaded = program.kernels[i];
     const int64_t blocks = loaded.kernel.blocks.evaluate(symbols);
-    if (blocks == 0) continue;
     if (blocks > INT32_MAX)
       fail(ErrorKind::kUnsupported, "{} needs {} blocks, over CUDA's limit", program.schedule->regions[i].summary(),
            blocks);
     std::vector<uint64_t> parameters;
-    if (const auto& mapped = loaded.kernel.mapped) {
+    if (const auto& mapped = loaded.kernel.mapped; mapped && blocks > 0) {
       parameters = tensor_map(*mapped, arena + layout_.offsets[mapped->buffer], symbols);
     }
     parameters.insert(parameters.end(), {address_of(reporting.status), address_of(reporting.start_times), i + 1});
@@ -73,49 +74,84 @@ void Plan::launch(const Card& card, CUstream stream) {
   // A graph costs about as much to make as a few direct runs save.
   constexpr int kDirectCalls = 2;
   if (!graph_ && launches_.size() > 1 && !program_.serial && calls_++ >= kDirectCalls) capture(card, stream);
-  check(graph_ ? driver().cuGraphLaunch(graph_.get(), stream) : launch_each(stream), "launching kernels");
+  if (graph_) return check(driver().cuGraphLaunch(graph_.get(), stream), "launching kernels");
+  launch_in_order(stream);
 }
 
 void Plan::capture(const Card& card, CUstream stream) {
   check(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "capturing a graph");
-  const CUresult launched = launch_each(stream);
-  CUgraph recorded = nullptr;
-  check(driver().cuStreamEndCapture(stream, &recorded), "capturing a graph");
-  const Owned<CUgraph> owner = card.own(recorded, driver().cuGraphDestroy);
-  check(launched, "capturing a graph");
+  const auto end_capture = [&] {
+    CUgraph recorded = nullptr;
+    check(driver().cuStreamEndCapture(stream, &recorded), "capturing a graph");
+    return card.own(recorded, driver().cuGraphDestroy);
+  };
+  try {
+    // Kernels that run side by side cannot be told apart by their start times.
+    if (program_.branches.prerequisites.empty() || is_profiled_) {
+      launch_in_order(stream);
+    } else {
+      capture_branches(stream);
+    }
+  } catch (const Error&) {
+    end_capture();
+    throw;
+  }
   CUgraphExec graph = nullptr;
-  check(driver().cuGraphInstantiateWithFlags(&graph, recorded, 0), "making a graph");
+  check(driver().cuGraphInstantiateWithFlags(&graph, end_capture().get(), 0), "making a graph");
   graph_ = card.own(graph, driver().cuGraphExecDestroy);
 }
 
-CUresult Plan::launch_each(CUstream stream) {
+void Plan::launch_in_order(CUstream stream) {
+  bool follows_kernel = false;
   for (Launch& launch : launches_) {
-    const Kernel& kernel = launch.kernel->kernel;
-    std::array<CUlaunchAttribute, 2> attributes{};
-    unsigned count = 0;
-    if (program_.overlap && &launch != launches_.data()) {
-      attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-      attributes[count++].value.programmaticStreamSerializationAllowed = 1;
-    }
-    if (kernel.cluster > 1) {
-      attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-      attributes[count++].value.clusterDim = {static_cast<unsigned>(kernel.cluster), 1, 1};
-    }
-    const CUlaunchConfig config{launch.blocks,
-                                1,
-                                1,
-                                static_cast<unsigned>(kernel.threads),
-                                1,
-                                1,
-                                static_cast<unsigned>(kernel.shared_bytes),
-                                stream,
-                                attributes.data(),
-                                count};
-    void* parameters = launch.parameters.data();
-    const CUresult result = driver().cuLaunchKernelEx(&config, launch.kernel->function->handle, &parameters, nullptr);
-    if (result != CUDA_SUCCESS) return result;
+    if (launch.blocks > 0) launch_one(launch, std::exchange(follows_kernel, true), stream);
   }
-  return CUDA_SUCCESS;
+}
+
+void Plan::capture_branches(CUstream stream) {
+  const auto follow = [&](std::vector<CUgraphNode>& nodes) {
+    std::ranges::sort(nodes);
+    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+    check(driver().update_capture_dependencies(stream, nodes.data(), nodes.size(), CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+          "capturing a graph");
+  };
+  // A region with nothing to do ends where its prerequisites do.
+  std::vector<std::vector<CUgraphNode>> ends(launches_.size());
+  std::vector<CUgraphNode> all;
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    for (const int earlier : program_.branches.prerequisites[i])
+      std::ranges::copy(ends[earlier], std::back_inserter(ends[i]));
+    follow(ends[i]);
+    if (launches_[i].blocks == 0) continue;
+    launch_one(launches_[i], getenv("GP_SINGLE") ? ends[i].size() == 1 : !ends[i].empty(), stream);  // XHACK
+    CUstreamCaptureStatus status{};
+    const CUgraphNode* made = nullptr;
+    size_t count = 0;
+    check(driver().get_capture_info(stream, &status, nullptr, nullptr, &made, &count), "capturing a graph");
+    ends[i].assign(made, made + count);
+    std::ranges::copy(ends[i], std::back_inserter(all));
+  }
+  follow(all);  // or the capture would end with work that is not joined
+}
+
+void Plan::launch_one(Launch& launch, bool follows_kernel, CUstream stream) const {
+  const Kernel& kernel = launch.kernel->kernel;
+  std::array<CUlaunchAttribute, 2> attributes{};
+  unsigned count = 0;
+  if (program_.overlap && follows_kernel) {
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+  }
+  if (kernel.cluster > 1) {
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attributes[count++].value.clusterDim = {static_cast<unsigned>(kernel.cluster), 1, 1};
+  }
+  const auto threads = static_cast<unsigned>(kernel.threads);
+  const auto shared_bytes = static_cast<unsigned>(kernel.shared_bytes);
+  const CUlaunchConfig config{launch.blocks, 1, 1, threads, 1, 1, shared_bytes, stream, attributes.data(), count};
+  void* parameters = launch.parameters.data();
+  check(driver().cuLaunchKernelEx(&config, launch.kernel->function->handle, &parameters, nullptr),
+        "launching a kernel");
 }
 
 }  // namespace glowplug::gpu

@@ -37,14 +37,17 @@ class Plan {
  private:
   struct Launch {
     const LoadedKernel* kernel;
-    unsigned blocks;
+    unsigned blocks;  // may be 0
     std::vector<uint64_t> parameters;
   };
-  CUresult launch_each(CUstream stream);
+  void launch_one(Launch& launch, bool follows_kernel, CUstream stream) const;
+  void launch_in_order(CUstream stream);
+  void capture_branches(CUstream stream);
 
   const Program& program_;
   ArenaLayout layout_;
-  std::vector<Launch> launches_;
+  bool is_profiled_;
+  std::vector<Launch> launches_;  // by region
   int calls_ = 0;
   Owned<CUgraphExec> graph_;
 };

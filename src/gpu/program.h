@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "gpu/branches.h"
 #include "gpu/loader.h"
 
 namespace glowplug::gpu {
@@ -10,6 +11,7 @@ namespace glowplug::gpu {
 struct Program {
   std::shared_ptr<const ir::Schedule> schedule;
   std::vector<LoadedKernel> kernels;
+  Branches branches;     // empty if the kernels form one chain
   bool overlap = false;  // dependent launch
   bool serial = false;   // see Settings
 };

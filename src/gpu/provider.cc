@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/log.h"
 #include "gpu/codegen/kernels.h"
 #include "gpu/engine.h"
 #include "gpu/tensor_pool.h"
@@ -51,6 +52,14 @@ bool guard_region(const ir::Schedule& schedule, const ir::Region& region, Assump
          std::ranges::any_of(region.buffers_written(), is_large_buffer);
 }
 
+// Where each kernel fills the card, running several at once gains nothing, and keeps more buffers alive.
+bool is_bound_by_latency(const ir::Schedule& schedule, const Assumptions& assumptions) {
+  constexpr int64_t kLargeBuffer = int64_t{8} << 20;
+  return std::ranges::none_of(schedule.buffers, [&](const ir::Buffer& buffer) {
+    return buffer.role == ir::Buffer::Role::kTemporary && assumptions.example(buffer.size) > kLargeBuffer;
+  });
+}
+
 class GpuProvider final : public Provider {
  public:
   explicit GpuProvider(const Settings& settings)
@@ -87,6 +96,10 @@ class GpuProvider final : public Provider {
     Program program{.schedule = std::make_shared<const ir::Schedule>(std::move(schedule)),
                     .overlap = spec_.has_clusters() && !settings_.serial,
                     .serial = settings_.serial};
+    log(LogLevel::kVerbose, to_string(*program.schedule));
+    if (!settings_.serial && is_bound_by_latency(*program.schedule, assumptions) && getenv("GP_LANES")) {  // XHACK
+      program.branches = Branches::of(*program.schedule);
+    }
     std::vector<Kernel> kernels;
     std::vector<size_t> regions;  // beside kernels
     for (size_t i = 0; i < program.schedule->regions.size(); ++i) {

@@ -155,6 +155,15 @@ Expression Expression::padded(const ir::Node& value, int axis, int64_t size) con
   return wider;
 }
 
+bool Expression::extend(const Expression& next, int axis) {
+  if (location() == nullptr || next.location() == nullptr) return false;
+  ir::Access end = *location();
+  end.offset = end.offset + end.strides[axis] * region.domain[axis];
+  if (end != *next.location()) return false;
+  region.domain[axis] = region.domain[axis] + next.region.domain[axis];
+  return true;
+}
+
 int Expression::splice_into(ir::Region& target) const {
   std::vector<int> positions;
   for (const ir::Step& step : region.steps) positions.push_back(add_step(target, step, positions));

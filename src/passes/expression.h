@@ -25,6 +25,8 @@ struct Expression {
   std::optional<Expression> through(const ir::Node& view) const;
   // With zeros after the last element of `axis`, up to `size`. The expression must be a location.
   Expression padded(const ir::Node& value, int axis, int64_t size) const;
+  // Grows along `axis` to cover `next` too, if both are locations and that one starts where this one ends.
+  bool extend(const Expression& next, int axis);
   // Copies the steps into `target`, and gives the position of the result.
   int splice_into(ir::Region& target) const;
 };

@@ -82,12 +82,16 @@ class Layout {
       return part->is_constant ? -1 : assumptions_.example(part->shape[axis]);
     });
     const ir::Access whole = temporary(node.dtype, node.shape, natural_order(expression(largest)));
-    ir::Access rest = whole;
+    std::vector<Expression> parts;
     for (const ir::Value part : node.operands) {
+      if (parts.empty() || !parts.back().extend(expression(part), axis)) parts.push_back(expression(part));
+    }
+    ir::Access rest = whole;
+    for (const Expression& part : parts) {
       ir::Access slot = rest;
-      if (part->shape[axis] == 1) slot.strides[axis] = 0;
-      store(expression(part), slot, node);
-      rest.offset = rest.offset + whole.strides[axis] * part->shape[axis];
+      if (part.region.domain[axis] == 1) slot.strides[axis] = 0;
+      store(part, slot, node);
+      rest.offset = rest.offset + whole.strides[axis] * part.region.domain[axis];
     }
     return Expression::load(node, whole);
   }

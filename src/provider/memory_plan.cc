@@ -19,7 +19,8 @@ struct Block {
 size_t aligned(size_t bytes) { return (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment; }
 
 // One for each temporary that a region touches, in order of first use.
-std::vector<Block> find_blocks(const ir::Schedule& schedule, std::span<const int64_t> symbols) {
+std::vector<Block> find_blocks(const ir::Schedule& schedule, std::span<const int64_t> symbols,
+                               std::span<const int> last_concurrent) {
   std::vector<Block> blocks;
   std::vector<int> block_of(schedule.buffers.size(), -1);
   for (int region = 0; region < schedule.regions.size(); ++region) {
@@ -30,7 +31,8 @@ std::vector<Block> find_blocks(const ir::Schedule& schedule, std::span<const int
         block_of[id] = static_cast<int>(blocks.size());
         blocks.push_back({id, aligned(bytes_of(buffer.dtype, buffer.size.evaluate(symbols))), region, region});
       }
-      blocks[block_of[id]].last_region = region;
+      int& last = blocks[block_of[id]].last_region;
+      last = std::max(last, last_concurrent.empty() ? region : last_concurrent[region]);
     };
     std::ranges::for_each(schedule.regions[region].buffers_read(), touch);
     std::ranges::for_each(schedule.regions[region].buffers_written(), touch);
@@ -74,8 +76,9 @@ size_t best_offset(const Block& block, const std::vector<Block>& blocks, const s
 
 }  // namespace
 
-MemoryPlan plan_memory(const ir::Schedule& schedule, std::span<const int64_t> symbols, bool reuse) {
-  std::vector<Block> blocks = find_blocks(schedule, symbols);
+MemoryPlan plan_memory(const ir::Schedule& schedule, std::span<const int64_t> symbols, bool reuse,
+                       std::span<const int> last_concurrent) {
+  std::vector<Block> blocks = find_blocks(schedule, symbols, last_concurrent);
   if (reuse) find_rivals(blocks);
 
   // Largest first: small blocks then fill the gaps that large ones leave.

@@ -15,8 +15,9 @@ struct MemoryPlan {
 
 inline constexpr size_t kBufferAlignment = 256;
 
-// Places the temporaries in one arena, for regions that finish in order. With `reuse`, two buffers share bytes only if
-// one's last region comes strictly before the other's first.
-MemoryPlan plan_memory(const ir::Schedule& schedule, std::span<const int64_t> symbols, bool reuse = true);
+// Places the temporaries in one arena. With `reuse`, two buffers share bytes only if one's last region comes strictly
+// before the other's first. Regions finish in order, or else each by the end of its `last_concurrent` one.
+MemoryPlan plan_memory(const ir::Schedule& schedule, std::span<const int64_t> symbols, bool reuse = true,
+                       std::span<const int> last_concurrent = {});
 
 }  // namespace glowplug

@@ -12,8 +12,9 @@ DEVICE auto run_steps(const Params& p, At at, const Anchor&... anchor) {
 template <class K, class Params>
 DEVICE void map_kernel(const Params& p) {
   using Steps = typename K::Steps;
-  const Position first = (Position(blockIdx.x) * K::kThreads + threadIdx.x) * Steps::kLanes;
-  const At at{0, 0, lesser(first, K::columns(p) - Steps::kLanes)};
+  const Position thread = Position(blockIdx.x) * K::kThreads + threadIdx.x;
+  const Position first = thread / K::rows(p) * Steps::kLanes;
+  const At at{0, thread % K::rows(p), lesser(first, K::columns(p) - Steps::kLanes)};
   const auto factors = Steps::fetch_column(p, at);
   await_inputs(p.reporter);
   if (first < K::columns(p)) Steps::finish(p, at, Steps::fetch(p, at), factors);

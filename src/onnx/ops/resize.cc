@@ -113,18 +113,31 @@ Expr sample(const Expr& x, const Stretch& s, const Expr& whole_coordinates) {
   return x.take(s.axis, clamp(whole_coordinates.cast(DType::kInt64), 0, s.from - 1));
 }
 
-Expr nearest(const Lowering& c, const Expr& x, const Stretch& s) {
+std::string_view rounding_mode(const Lowering& c) {
+  return is_legacy(c) ? "floor"
+                      : c.node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+}
+
+// Takes the stretches that only repeat each element, and does them all in one broadcast.
+Expr repeat_elements(const Lowering& c, const Expr& x, std::vector<Stretch>& stretches) {
   const std::string_view mode = coordinate_mode(c);
-  const std::string_view rounding =
-      is_legacy(c) ? "floor"
-                   : c.node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  const std::string_view rounding = rounding_mode(c);
   const bool repeats = rounding == "floor" ? mode == "asymmetric" : rounding != "ceil" && mode.ends_with("half_pixel");
-  if (repeats && s.factor.is_constant() && s.factor != 0) {
-    const Expr single = x.unsqueeze(s.axis + 1);
-    Shape repeated = single.shape();
-    repeated[s.axis + 1] = s.factor;
-    return single.broadcast(repeated).regroup(s.axis, 2, {s.to});
-  }
+  Shape single;
+  for (const Dim& size : x.shape()) single.insert(single.end(), {size, 1});
+  Shape repeated = single;
+  Shape result = x.shape();
+  const size_t taken = std::erase_if(stretches, [&](const Stretch& s) {
+    if (!repeats || !s.factor.is_constant() || s.factor == 0) return false;
+    repeated[2 * s.axis + 1] = s.factor;
+    result[s.axis] = s.to;
+    return true;
+  });
+  return taken == 0 ? x : x.reshape(single).broadcast(repeated).reshape(result);
+}
+
+Expr nearest(const Lowering& c, const Expr& x, const Stretch& s) {
+  const std::string_view rounding = rounding_mode(c);
   const Expr at = source_coordinates(c, s);
   if (is_legacy(c)) return sample(x, s, where(s.scale < 1, ceil(at), floor(at)));
   if (rounding == "round_prefer_floor") return sample(x, s, ceil(at - 0.5));
@@ -160,14 +173,15 @@ Expr interpolate(Lowering& c, const Expr& x, const Stretch& s, bool is_cubic) {
 
 void resize(Lowering& c) {
   const std::string_view mode = c.node.choice("mode", {"nearest", "linear", "bilinear", "cubic"});
-  const std::vector<Stretch> stretches = find_stretches(c);
+  std::vector<Stretch> stretches = find_stretches(c);
   const DType dtype = c.input(0).dtype();
   const bool rounds = mode != "nearest" && !is_float(dtype);
   Expr x = mode == "nearest" ? c.input(0) : c.input(0).widened();
   if (rounds) x = x.cast(bits_of(dtype) <= 16 ? DType::kFloat32 : DType::kFloat64);
 
+  for (const Stretch& s : stretches) c.expect_not_negative("the size of the output", s.to);
+  if (mode == "nearest") x = repeat_elements(c, x, stretches);
   for (const Stretch& s : stretches) {
-    c.expect_not_negative("the size of the output", s.to);
     x = mode == "nearest" ? nearest(c, x, s) : interpolate(c, x, s, mode == "cubic");
   }
   for (const Stretch& s : crops(c) ? stretches : std::vector<Stretch>{}) {

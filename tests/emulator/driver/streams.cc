@@ -1,5 +1,7 @@
 // Streams, events and graphs.
+#include <algorithm>
 #include <chrono>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,8 +11,14 @@
 
 #include "emulator/driver/driver.h"
 
+struct CUgraphNode_st {
+  size_t position;
+  std::vector<CUgraphNode> dependencies;
+};
 struct CUgraph_st {
   std::vector<glowplug::emulator::Work> work;
+  std::deque<CUgraphNode_st> nodes;  // beside `work`, in a capture
+  std::vector<CUgraphNode> last_nodes;
 };
 struct CUgraphExec_st : CUgraph_st {};
 struct CUstream_st {
@@ -44,7 +52,10 @@ void run_pending(CUstream_st& stream) {
 
 void enqueue(CUstream stream, Work work) {
   CUstream_st& queue = resolve(stream);
-  (queue.capture ? *queue.capture : queue.pending).work.push_back(std::move(work));
+  CUgraph_st& graph = queue.capture ? *queue.capture : queue.pending;
+  if (queue.capture)
+    graph.last_nodes = {&graph.nodes.emplace_back(CUgraphNode_st{graph.work.size(), graph.last_nodes})};
+  graph.work.push_back(std::move(work));
 }
 
 bool is_capturing(CUstream stream) { return resolve(stream).capture != nullptr; }
@@ -96,7 +107,17 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
   GLOWPLUG_ENTER_CONTEXT();
-  *executable = new CUgraphExec_st{*graph};
+  // The latest node that is ready goes first, so that a missing edge shows.
+  *executable = new CUgraphExec_st;
+  std::vector<bool> done(graph->nodes.size());
+  const auto is_done = [&](CUgraphNode node) -> bool { return done[node->position]; };
+  while ((*executable)->work.size() < done.size()) {
+    const auto next = std::find_if(graph->nodes.rbegin(), graph->nodes.rend(), [&](CUgraphNode_st& node) {
+      return !is_done(&node) && std::ranges::all_of(node.dependencies, is_done);
+    });
+    done[next->position] = true;
+    (*executable)->work.push_back(graph->work[next->position]);
+  }
   return CUDA_SUCCESS;
 }
 
@@ -134,7 +155,30 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   return CUDA_SUCCESS;
 }
 
-// The first version, which is the one that drivers before CUDA 12.8 have.
+// These are the versions that every driver of CUDA 12 has.
+#undef cuStreamUpdateCaptureDependencies
+extern "C" [[gnu::visibility("default")]] CUresult cuStreamUpdateCaptureDependencies(CUstream stream,
+                                                                                     CUgraphNode* nodes, size_t count,
+                                                                                     unsigned flags) {
+  GLOWPLUG_ENTER_CONTEXT();
+  if (!is_capturing(stream)) return CUDA_ERROR_ILLEGAL_STATE;
+  if (flags != CU_STREAM_SET_CAPTURE_DEPENDENCIES) return CUDA_ERROR_NOT_SUPPORTED;
+  resolve(stream).capture->last_nodes.assign(nodes, nodes + count);
+  return CUDA_SUCCESS;
+}
+
+extern "C" [[gnu::visibility("default")]] CUresult cuStreamGetCaptureInfo_v2(CUstream stream,
+                                                                             CUstreamCaptureStatus* status,
+                                                                             cuuint64_t* /*id*/, CUgraph* /*graph*/,
+                                                                             const CUgraphNode** nodes, size_t* count) {
+  GLOWPLUG_ENTER_CONTEXT();
+  *status = is_capturing(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  if (!is_capturing(stream)) return CUDA_SUCCESS;
+  *nodes = resolve(stream).capture->last_nodes.data();
+  *count = resolve(stream).capture->last_nodes.size();
+  return CUDA_SUCCESS;
+}
+
 #undef cuEventElapsedTime
 extern "C" [[gnu::visibility("default")]] CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   GLOWPLUG_ENTER_CONTEXT();
