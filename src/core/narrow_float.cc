@@ -15,7 +15,7 @@ struct Format {
   int mantissa_bits;
   int bias;
   int largest;  // the code of the largest finite value
-  int nan;      // equal to the sign bit in the formats that have no negative zero
+  int nan;      // equal to the sign bit in the formats that have no negative zero; -1 if there is none
   bool has_infinity;
 };
 
@@ -27,7 +27,7 @@ Format format_of(DType type) {
     case DType::kFloat8E4M3FNUZ: return {3, 8, 0x7f, 0x80, false};
     case DType::kFloat8E5M2: return {2, 15, 0x7b, 0x7e, true};
     case DType::kFloat8E5M2FNUZ: return {2, 16, 0x7f, 0x80, false};
-    case DType::kFloat4E2M1: return {1, 1, 0x7, 0x7, false};
+    case DType::kFloat4E2M1: return {1, 1, 0x7, -1, false};
     default: fail(ErrorKind::kInternal, "{} is not a narrow float type", name_of(type));
   }
 }
@@ -53,8 +53,8 @@ uint16_t encode_power_of_two(double value) {
 uint16_t encode_narrow(DType type, double value) {
   if (type == DType::kFloat8E8M0) return encode_power_of_two(value);
   const Format format = format_of(type);
-  if (std::isnan(value)) return format.nan;
   const int sign_bit = 1 << (bits_of(type) - 1);
+  if (std::isnan(value)) return format.nan < 0 ? sign_bit : format.nan;
   const bool saturates = bits_of(type) < 16;
   const int code = std::min(code_of_magnitude(format, std::abs(value)), format.largest + (saturates ? 0 : 1));
   if (code == 0 && format.nan == sign_bit) return 0;

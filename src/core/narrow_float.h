@@ -9,7 +9,7 @@
 namespace glowplug {
 
 // For any such type. fp16 and bf16 overflow to infinity. The 8-bit and 4-bit types follow the defaults of ONNX's Cast:
-// they saturate, float8e8m0 rounds up, and float4e2m1 takes NaN as its largest value.
+// they saturate, float8e8m0 rounds up, and float4e2m1 takes NaN as -0.
 uint16_t encode_narrow(DType type, double value);
 float decode_narrow(DType type, uint16_t bits);
 

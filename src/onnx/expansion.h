@@ -19,6 +19,7 @@ class Expansion {
 
   // Keeps an operator for as long as the model lives.
   const Operator& own(Operator op) { return *model_.operators.emplace_back(std::make_shared<Operator>(std::move(op))); }
+  const std::optional<Tensor>& stored(ValueId id) const { return model_.values[id].stored; }
   ValueIds new_values(size_t count);
   // The node's inputs, with kAbsent up to `count`, and then `more`.
   ValueIds inputs(size_t count, const ValueIds& more = {}) const;

@@ -99,8 +99,9 @@ Node Schemas::identify(onnx::NodeProto& proto) {
 
   Node node{.op = registry().find(name), .opset = opset->second};
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(proto.op_type(), node.opset, domain);
-  // ONNX Runtime and TensorRT each keep an operator of their own in ONNX's domain.
-  const bool is_guest = node.op != nullptr && onnx::OpSchemaRegistry::Schema(proto.op_type(), domain) == nullptr;
+  // ONNX Runtime and TensorRT keep a few operators of their own in ONNX's domain.
+  const bool is_guest =
+      name == "SimplifiedLayerNormalization" || name == "EfficientNMS_TRT" || name == "LayerNormalization";
   if (schema == nullptr && domain.empty() && !is_guest) {
     fail(ErrorKind::kInvalidModel, "opset {} has no operator {}", node.opset, name);
   }

@@ -55,18 +55,6 @@ void clip(Lowering& c) {
   c.set(x);
 }
 
-void dropout(Lowering& c) {
-  const Expr x = c.input(0);
-  if (c.node.has_input(2) && c.pinned(2) != Extents{0}) {
-    const Expr ratio = c.optional_input(1).value_or(x.like(0.5));
-    if (!c.assume.equal(c.read("keeps all", equal(ratio.scalar(), 0))[0], 1)) {
-      fail(ErrorKind::kUnsupported, "training_mode is not supported");
-    }
-  }
-  c.set(x);
-  c.set(1, c.scalar(c.node.opset < 10 ? x.dtype() : DType::kBool, 1).broadcast(x.shape()));
-}
-
 void add_unary(Registry& registry) {
   for (const auto& [name, op] : std::initializer_list<std::pair<const char*, ElementOp>>{
            {"Abs", kAbs},     {"Acos", kAcos},   {"Acosh", kAcosh}, {"Asin", kAsin},       {"Asinh", kAsinh},
@@ -123,7 +111,6 @@ void add_elementwise(Registry& registry) {
   });
   registry.add("Where", [](Lowering& c) { c.set(where(c.input(0), c.input(1), c.input(2))); });
   registry.add("Clip", clip);
-  registry.add("Dropout", dropout);
 }
 
 }  // namespace glowplug::importer

@@ -4,7 +4,12 @@
 namespace glowplug::importer {
 namespace {
 
-double epsilon(const Lowering& c) { return c.node.get<double>("epsilon"); }
+double epsilon(const Lowering& c) { return c.node.get("epsilon", 1e-5); }
+
+std::vector<int> trailing_axes(const Lowering& c) {
+  const int rank = c.input(0).rank();
+  return axis_range(normalize_axis(c.node.get<int64_t>("axis", -1), rank), rank);
+}
 
 Expr variance(const Expr& x, const Expr& mean, const std::vector<int>& axes) {
   return ((x - mean) * (x - mean)).reduce(Reduction::kMean, axes);
@@ -12,7 +17,7 @@ Expr variance(const Expr& x, const Expr& mean, const std::vector<int>& axes) {
 
 void layer_norm(Lowering& c) {
   const Expr x = c.input(0);
-  const std::vector<int> axes = axis_range(c.axis(x), x.rank());
+  const std::vector<int> axes = trailing_axes(c);
   const Expr scaled = normalize(x, axes, epsilon(c), true) * c.input(1).broadcast(x.shape());
   c.set(c.node.has_input(2) ? scaled + c.input(2).broadcast(x.shape()) : scaled);
   if (c.node.outputs.size() == 1) return;
@@ -25,7 +30,7 @@ void layer_norm(Lowering& c) {
 void rms_norm(Lowering& c) {
   const Expr x = c.input(0);
   const Expr scale = c.input(1).broadcast(x.shape());
-  c.set(normalize(x, axis_range(c.axis(x), x.rank()), epsilon(c), false).cast(scale.dtype()) * scale);
+  c.set(normalize(x, trailing_axes(c), epsilon(c), false).cast(scale.dtype()) * scale);
 }
 
 // Input `index` as one value for each of x's channels.
@@ -104,6 +109,7 @@ void local_response_norm(Lowering& c) {
 void add_norms(Registry& registry) {
   registry.add("LayerNormalization", layer_norm);
   registry.add("RMSNormalization", rms_norm);
+  registry.add("SimplifiedLayerNormalization", rms_norm);  // ONNX Runtime's older name for it
   registry.add("InstanceNormalization", instance_norm);
   registry.add("GroupNormalization", group_norm);
   registry.add("BatchNormalization", batch_norm);
