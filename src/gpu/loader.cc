@@ -76,7 +76,7 @@ void Loader::upload(std::span<const std::pair<const WeightRecipe*, DeviceWeights
   in_parallel(missing.size(), [&](size_t i) {
     const PackedWeights packed = pack(*missing[i].first);
     card_->copy(all.get() + offsets[i], packed.data.data(), packed.data.bytes());
-    *missing[i].second = {Owned<char*>(all, all.get() + offsets[i]), packed.overflowed};
+    *missing[i].second = {Owned<char*>(all, all.get() + offsets[i]), packed.data.bytes(), packed.overflowed};
   });
 }
 

@@ -18,6 +18,7 @@ struct Function {
 
 struct DeviceWeights {
   Owned<char*> data;
+  size_t bytes = 0;
   bool overflowed = false;
 };
 

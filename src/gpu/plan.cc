@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "gpu/codegen/product_tactic.h"
@@ -29,6 +30,35 @@ std::vector<uint64_t> tensor_map(const MappedMatrix& matrix, char* buffer, std::
   return {std::begin(map.opaque), std::end(map.opaque)};
 }
 
+// Each region goes the opposite way to the last one that wrote what it reads.
+std::vector<bool> choose_directions(const ir::Schedule& schedule) {
+  std::vector<bool> backwards;
+  std::vector<int> last_writer(schedule.buffers.size(), -1);
+  for (const ir::Region& region : schedule.regions) {
+    int producer = -1;
+    for (const int buffer : region.buffers_read()) producer = std::max(producer, last_writer[buffer]);
+    for (const int buffer : region.buffers_written()) last_writer[buffer] = static_cast<int>(backwards.size());
+    backwards.push_back(producer >= 0 && !backwards[producer]);
+  }
+  return backwards;
+}
+
+// Has a kernel's blocks share out the packed weights of the `later` one.
+void order_prefetch(Reporter& reporter, const LoadedKernel* later, int64_t blocks) {
+  constexpr size_t kMostBytes = size_t{8} << 20;
+  constexpr size_t kMostOfBlock = size_t{128} << 10;
+  constexpr size_t kPiece = 2048;
+  reporter.later_bytes = 0;
+  for (size_t slot = 0; later != nullptr && blocks > 0 && slot < later->weights.size(); ++slot) {
+    const auto* recipe = std::get_if<WeightRecipe>(&later->kernel.pointers[slot]);
+    if (recipe == nullptr || recipe->form == WeightRecipe::Form::kAsStored) continue;
+    const size_t bytes = std::min(later->weights[slot]->bytes, kMostBytes) / 16 * 16;
+    reporter.later_weights = later->weights[slot]->data.get();
+    reporter.later_bytes = bytes;
+    reporter.later_bytes_of_block = std::min((bytes / blocks / kPiece + 1) * kPiece, kMostOfBlock);
+  }
+}
+
 }  // namespace
 
 ArenaLayout ArenaLayout::of(const Program& program, std::span<const int64_t> symbols) {
@@ -46,9 +76,9 @@ ArenaLayout ArenaLayout::of(const Program& program, std::span<const int64_t> sym
   return layout;
 }
 
-Plan::Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout layout, char* arena,
-           Reporting reporting)
-    : program_(program), layout_(std::move(layout)), is_profiled_(reporting.start_times != nullptr) {
+Plan::Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout layout, char* arena, Reporter reporter)
+    : program_(program), layout_(std::move(layout)), is_profiled_(reporter.start_times != nullptr) {
+  const std::vector<bool> backwards = choose_directions(*program.schedule);
   for (size_t i = 0; i < program.kernels.size(); ++i) {
     const LoadedKernel& loaded = program.kernels[i];
     const int64_t blocks = loaded.kernel.blocks.evaluate(symbols);
@@ -59,7 +89,13 @@ Plan::Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout
     if (const auto& mapped = loaded.kernel.mapped; mapped && blocks > 0) {
       parameters = tensor_map(*mapped, arena + layout_.offsets[mapped->buffer], symbols);
     }
-    parameters.insert(parameters.end(), {address_of(reporting.status), address_of(reporting.start_times), i + 1});
+    reporter.kernel = i + 1;
+    reporter.backwards = backwards[i] && !getenv("GP_FORWARD") ? 1 : 0;      // XHACK
+    const size_t ahead = getenv("GP_AHEAD") ? atoi(getenv("GP_AHEAD")) : 1;  // XHACK
+    order_prefetch(reporter, ahead > 0 && i + ahead < program.kernels.size() ? &program.kernels[i + ahead] : nullptr,
+                   blocks);
+    const auto words = std::bit_cast<std::array<uint64_t, sizeof reporter / sizeof(uint64_t)>>(reporter);
+    parameters.insert(parameters.end(), words.begin(), words.end());
     for (size_t slot = 0; slot < loaded.weights.size(); ++slot) {
       const int* buffer = std::get_if<int>(&loaded.kernel.pointers[slot]);
       parameters.push_back(address_of(buffer ? arena + layout_.offsets[*buffer] : loaded.weights[slot]->data.get()));

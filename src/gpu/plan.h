@@ -18,16 +18,10 @@ struct ArenaLayout {
   static ArenaLayout of(const Program& program, std::span<const int64_t> symbols);
 };
 
-// Where kernels report to. `start_times`, if given, has a word for each kernel.
-struct Reporting {
-  Status* status = nullptr;
-  uint64_t* start_times = nullptr;
-};
-
 // A program's launches at one call's sizes, in one arena. The card's context must be current.
 class Plan {
  public:
-  Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout layout, char* arena, Reporting reporting);
+  Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout layout, char* arena, Reporter reporter);
   const ArenaLayout& layout() const { return layout_; }
 
   // Launches the kernels one by one at first, and as a graph once the plan recurs.

@@ -7,7 +7,7 @@ namespace glowplug::gpu {
 std::vector<Kernel> write_kernels(const Job& job, int most) {
   const ir::Value anchor = job.region.anchor;
   if (anchor == nullptr || anchor->is<ir::Scatter>()) return {write_map_kernel(job)};
-  if (anchor->is<ir::Window>() || is_depthwise(job)) return {write_window_kernel(job)};
+  if (anchor->is<ir::Window>() || is_depthwise(job)) return write_window_kernels(job, most);
   if (anchor->is<ir::Product, ir::Convolution>()) return write_product_kernels(job, most);
   if (anchor->is<ir::Attention>()) return write_attention_kernels(job, most);
   return {write_row_kernel(job)};

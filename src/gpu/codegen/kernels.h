@@ -12,7 +12,7 @@ std::vector<Kernel> write_kernels(const Job& job, int most);
 // One for each skeleton.
 Kernel write_map_kernel(const Job& job);
 Kernel write_row_kernel(const Job& job);
-Kernel write_window_kernel(const Job& job);
+std::vector<Kernel> write_window_kernels(const Job& job, int most);
 std::vector<Kernel> write_product_kernels(const Job& job, int most);
 std::vector<Kernel> write_attention_kernels(const Job& job, int most);
 

@@ -32,7 +32,7 @@ class ProductWriter {
     write_norms(writer);
     write_tactic(writer, tactic);
     write_registers(writer, tactic);
-    if (tactic.has_loader_warps()) writer.size_function("tiles", tiles);
+    writer.size_function("tiles", tiles);
     const int resident = job_.device.sm_count / tactic.peers() * tactic.peers();
     Kernel launch{.tactic = tactic.describe(),
                   .blocks = tactic.persistent ? min(tiles, resident) : tiles * tactic.cluster,

@@ -21,7 +21,7 @@ class Attention {
  public:
   DEVICE explicit Attention(const Params& p) : p_(p) {
     const Position blocks = ceil_div<Position>(K::rows(p), kQueries);
-    head_ = blockIdx.x / blocks;
+    head_ = in_turn<Position>(p.reporter, blockIdx.x, gridDim.x) / blocks;
     // Under a causal mask the last queries have the most work, so they start first.
     first_query_ = (blocks - 1 - blockIdx.x % blocks) * kQueries;
     keys_ = K::keys(p);

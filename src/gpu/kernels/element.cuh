@@ -72,6 +72,8 @@ GLOWPLUG_BINARY(add, T, return T(Wrapping<T>(a) + Wrapping<T>(b)))
 GLOWPLUG_BINARY(sub, T, return T(Wrapping<T>(a) - Wrapping<T>(b)))
 GLOWPLUG_BINARY(min, T, return a < b || a != a ? a : b)
 GLOWPLUG_BINARY(max, T, return a > b || a != a ? a : b)
+DEVICE float max(float a, float b) { return extreme<true>(a, b); }
+DEVICE float min(float a, float b) { return extreme<false>(a, b); }
 GLOWPLUG_BINARY(bit_and, T, return T(a & b))
 GLOWPLUG_BINARY(bit_or, T, return T(a | b))
 GLOWPLUG_BINARY(bit_xor, T, return T(a ^ b))

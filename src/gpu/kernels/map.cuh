@@ -12,7 +12,7 @@ DEVICE auto run_steps(const Params& p, At at, const Anchor&... anchor) {
 template <class K, class Params>
 DEVICE void map_kernel(const Params& p) {
   using Steps = typename K::Steps;
-  const Position thread = Position(blockIdx.x) * K::kThreads + threadIdx.x;
+  const Position thread = in_turn<Position>(p.reporter, blockIdx.x, gridDim.x) * K::kThreads + threadIdx.x;
   const Position first = thread / K::rows(p) * Steps::kLanes;
   const At at{0, thread % K::rows(p), lesser(first, K::columns(p) - Steps::kLanes)};
   const auto factors = Steps::fetch_column(p, at);

@@ -22,14 +22,34 @@ struct Status {
   BadIndex bad_index;
   u32 overflow;
 };
+// What a kernel knows of the launches around it. Mirrored by gpu/status.h.
 struct Reporter {
   Status* status;
   u64* start_times;  // by kernel, while profiling
-  u64 kernel;
+  u32 kernel;        // counted from 1
+  u32 backwards;
+  const char* later_weights;  // of a kernel to come, which this one brings into L2
+  u32 later_bytes;
+  u32 later_bytes_of_block;
 };
+
+// A kernel starts at the end where its input's producer finished, as that is still in L2.
+template <class T>
+DEVICE T in_turn(const Reporter& reporter, T i, T count) {
+  return reporter.backwards != 0 ? count - 1 - i : i;
+}
+
+DEVICE void prefetch_later_weights(const Reporter& reporter) {
+  const u64 first = u64{blockIdx.x} * reporter.later_bytes_of_block;
+  if (first < reporter.later_bytes) {
+    prefetch_range(reporter.later_weights + first,
+                   lesser(reporter.later_bytes_of_block, reporter.later_bytes - u32(first)));
+  }
+}
 
 // Every thread that touches an activation calls this first.
 DEVICE void await_inputs(const Reporter& reporter, bool trigger = true) {
+  prefetch_later_weights(reporter);
   wait_for_previous_kernel(reporter.kernel);
   if (trigger) let_next_kernel_launch();
   if (reporter.start_times != nullptr && blockIdx.x == 0 && threadIdx.x == 0) {

@@ -79,7 +79,10 @@ class Sm90Product {
   // While the previous kernel runs: the first stages' weights to shared memory, and the rest as far as L2.
   DEVICE void load_weights_early(At origin) const {
     NO_UNROLL for (int step = 0; step < lesser(steps_.count, K::kStages); ++step) load_weights(origin, step, step);
-    NO_UNROLL for (int step = K::kStages; origin.row == 0 && step < steps_.count; ++step) {
+    NO_UNROLL for (int step = K::kStages;
+                   blockIdx.x / K::kCluster < ceil_div<Position>(K::columns(p_), K::kColumns) * K::kPeersDown &&
+                   step < steps_.count;
+                   ++step) {
       prefetch_bulk(packed_tile<K>(p_, origin, steps_.first + step), kBBytes);
     }
   }

@@ -19,7 +19,8 @@ DEVICE int column_in_tile_row(int row) {
 
 // Which tile of the result a number stands for. Neighbours share their rows of A, unless they are peers that share B.
 template <class K, class Params>
-DEVICE At tile_origin(const Params& p, Position tile) {
+DEVICE At tile_origin(const Params& p, Position turn) {
+  const Position tile = in_turn(p.reporter, turn, K::tiles(p));
   const Position across = ceil_div<Position>(K::columns(p), K::kColumns);
   const Position down = ceil_div<Position>(K::rows(p), K::kRows);
   const Position band = tile / K::kPeersDown / across * K::kPeersDown + tile % K::kPeersDown;

@@ -72,6 +72,17 @@ DEVICE float quick_inverse_root(float x) {
   asm("rsqrt.approx.f32 %0, %0;" : "+f"(x));
   return x;
 }
+// NaN if either is.
+template <bool kLarger>
+DEVICE float extreme(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kLarger) asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  if constexpr (!kLarger) asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return (kLarger ? a > b : a < b) || a != a ? a : b;
+#endif
+}
 // Rounded on their own: the compiler never merges these into a fused multiply-add.
 DEVICE float multiply_rounded(float a, float b) { return __fmul_rn(a, b); }
 DEVICE double multiply_rounded(double a, double b) { return __dmul_rn(a, b); }
@@ -106,6 +117,15 @@ DEVICE Pack<u32, kWords> load_now(const void* address) {
 }
 
 DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+// Of whole 16-byte chunks. All of a block's threads call this; from sm_90 on, only the first needs to.
+DEVICE void prefetch_range(const char* start, u32 bytes) {
+#if __CUDA_ARCH__ >= 900
+  if (threadIdx.x == 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes) : "memory");
+#else
+  NO_UNROLL for (u32 at = threadIdx.x * 64; at < bytes; at += blockDim.x * 64) prefetch_line(start + at);
+#endif
+}
 
 // Copies 4, 8 or 16 aligned bytes from global to shared memory, or writes zeros and reads nothing if not `valid`.
 template <int kBytes>

@@ -20,7 +20,7 @@ class RowTeam {
       : p_(p),
         member_(K::kAcross ? threadIdx.x / kRows : threadIdx.x % K::kTeam),
         slot_(K::kAcross ? threadIdx.x % kRows : threadIdx.x / K::kTeam) {
-    row_ = Position(blockIdx.x) * kRows + slot_;
+    row_ = in_turn<Position>(p.reporter, blockIdx.x, gridDim.x) * kRows + slot_;
     // Threads past the last row see an empty one, and still take part in the shuffles and barriers.
     columns_ = row_ < K::rows(p) ? K::columns(p) : 0;
     UNROLL for (int turn = 0; turn < K::kKept; ++turn) {

@@ -25,6 +25,10 @@ DEVICE float flush_denormal(float x) { return fabsf(x) < 0x1p-126F ? copysignf(0
 DEVICE float quick_exp2(float x) { return flush_denormal(exp2f(x)); }
 DEVICE float quick_reciprocal(float x) { return flush_denormal(1 / flush_denormal(x)); }
 DEVICE float quick_inverse_root(float x) { return 1 / sqrtf(x); }
+template <bool kLarger>
+DEVICE float extreme(float a, float b) {
+  return (kLarger ? a > b : a < b) || a != a ? a : b;
+}
 DEVICE float multiply_rounded(float a, float b) { return a * b; }
 DEVICE double multiply_rounded(double a, double b) { return a * b; }
 
@@ -44,6 +48,7 @@ DEVICE Pack<u32, kWords> load_now(const void* address) {
 }
 
 DEVICE void prefetch_line(const void*) {}
+DEVICE void prefetch_range(const char*, u32) {}
 
 template <int kBytes>
 DEVICE void copy_async(u32 target, const void* source, bool valid) {

@@ -46,6 +46,13 @@ const testing::GraphCase kAttention = {
       return {b.attention(heads(), heads(), heads(), bias, {0.5, true, {}, false})};
     }};
 
+const testing::GraphCase kWindows = {
+    "windows", {{2}}, [](CaseBuilder& b) -> Values {
+      const ir::Value x = b.data({b.size(), 16, 5, 27});
+      const ir::Value filtered = b.convolution(x, b.weights({16, 1, 3, 5}), {{{1, 1}, {1, 1}, {1, 2}}, 16}, {5, 27});
+      return {b.window(b.sum(filtered, x), {ir::Reduction::kMean, {3, 3}, {{2, 2}, {1, 1}, {1, 1}}}, {3, 14})};
+    }};
+
 struct Choice {
   const testing::GraphCase* graph;
   std::string arch;
@@ -90,6 +97,7 @@ std::vector<Choice> choices() {
   add(kProducts, "sm_86", {{"mma direct 16x32", "slices4"}, {"mma 128x128"}, {"mma 32x64", "slices2"}});
   add(kConvolution, "sm_75", {{"mma direct 32x32", "slices3"}, {"mma 64x64"}});
   add(kAttention, "sm_86", {{"flash mma 16x128 w4"}, {"flash mma 32x128", "s2"}, {"flash mma 128x64"}});
+  add(kWindows, "sm_86", {{"x4 span7"}, {"x8 span2"}, {"x8 span1"}});
   return all;
 }
 
