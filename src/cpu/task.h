@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <memory>
 #include <span>
 
 #include "cpu/thread_pool.h"
@@ -77,5 +79,11 @@ class Planner {
   int64_t shared_bytes_ = 0;
   int64_t worker_bytes_ = 0;
 };
+
+using PlanTask = std::function<std::unique_ptr<Task>(Planner& planner)>;
+
+// Plans a task and runs it, with scratch of its own. `pool` may be null.
+void run_once(const PlanTask& plan, std::span<const int64_t> symbols, std::vector<std::byte*> buffers,
+              ThreadPool* pool);
 
 }  // namespace glowplug::cpu

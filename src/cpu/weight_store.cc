@@ -1,11 +1,10 @@
 #include "cpu/weight_store.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
+#include "cpu/constants.h"
 #include "cpu/loops/tile.h"
-#include "ir/interpreter.h"
 
 namespace glowplug::cpu {
 namespace {
@@ -14,20 +13,11 @@ namespace {
 constexpr size_t kFirstSlab = size_t{1} << 20;
 constexpr size_t kLargestSlab = size_t{256} << 20;
 
-Tensor aligned_to_element(Tensor tensor) {
-  if (tensor.dtype() == DType::kString || reinterpret_cast<uintptr_t>(tensor.data()) % bytes_of(tensor.dtype()) == 0) {
-    return tensor;
-  }
-  Tensor copy(tensor.dtype(), tensor.extents());
-  std::memcpy(copy.data(), tensor.data(), tensor.bytes());
-  return copy;
-}
-
 }  // namespace
 
 const std::byte* WeightStore::plain(ir::Value constant, bool aligned) {
   return find_or_make({constant->fingerprint, {aligned ? 1 : 0}}, [&](Entry& entry) {
-    const Tensor tensor = ir::evaluate_constant(constant);
+    const Tensor tensor = constant_data(constant, constant->dtype);
     entry.owner = aligned ? aligned_to_element(tensor) : tensor;
     entry.data = static_cast<std::byte*>(entry.owner.data());
   });

@@ -16,6 +16,7 @@ class FileBytes {
   ~FileBytes();
 
   std::string_view view() const { return view_; }
+  bool is_mapped() const { return mapped_.number >= 0; }
   // Throws if a mapped file has been written to, which changes the mapping too.
   void check_unchanged() const;
 

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "core/error.h"
+#include "core/mapped_pages.h"
 #include "onnx/wire.h"
 
 namespace glowplug::importer {
@@ -23,6 +24,10 @@ size_t number_at(const WeightStore::Entries& entries, std::string_view key, size
   return value;
 }
 
+std::shared_ptr<const void> owner_of(const std::shared_ptr<const FileBytes>& file) {
+  return file->is_mapped() ? mapped_owner(file) : file;
+}
+
 bool is_inside(const fs::path& file, const fs::path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
@@ -35,7 +40,7 @@ WeightStore::WeightStore(std::shared_ptr<const FileBytes> model_file, std::vecto
 
 WeightStore::Bytes WeightStore::find(const Entries& entries, size_t size) {
   if (const size_t index = number_at(entries, kSkippedDataKey, skipped_.size()); index < skipped_.size()) {
-    return {skipped_[index], model_file_};
+    return {skipped_[index], owner_of(model_file_)};
   }
   const auto location = entries.find("location");
   if (location == entries.end()) fail(ErrorKind::kInvalidModel, "its external data has no location");
@@ -49,7 +54,7 @@ WeightStore::Bytes WeightStore::find(const Entries& entries, size_t size) {
     fail(ErrorKind::kInvalidModel, "it needs {} bytes at offset {} of '{}', which has only {}", length, offset,
          location->second, all.size());
   }
-  return {all.substr(offset, length), file};
+  return {all.substr(offset, length), owner_of(file)};
 }
 
 fs::path WeightStore::resolve(const std::string& location) const {

@@ -16,7 +16,7 @@ class WeightStore {
  public:
   struct Bytes {
     std::string_view view;
-    std::shared_ptr<const FileBytes> file;
+    std::shared_ptr<const void> file;
   };
   using Entries = std::map<std::string, std::string, std::less<>>;  // a TensorProto's external_data
 

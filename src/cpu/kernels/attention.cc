@@ -28,12 +28,14 @@ class AttentionTask final : public Task {
         keys_(k().extents[kToken]),
         key_matrices_{{}, k().space({kFeature}), keys_, k().strides[kToken]},
         value_matrices_{{}, v().space({kToken}), v().extents[kFeature], v().strides[kFeature]},
-        key_layout_(loop_, type_, k().extents[kFeature], keys_),
-        value_layout_(loop_, type_, keys_, v().extents[kFeature]),
+        key_layout_(type_, k().extents[kFeature], keys_),
+        value_layout_(type_, keys_, v().extents[kFeature]),
         epilogue_(region, type_, {kBatch, kHead, kToken}, kFeature, planner),
         causal_offset_(
             how_.causal_offset ? std::clamp(how_.causal_offset->evaluate(planner.symbols()), -queries_, keys_) : keys_),
         score_pitch_(odd_pitch(keys_ * bytes_)) {
+    keys_in_place_ = suits_dots(key_matrices_, type_, queries_);
+    values_in_place_ = queries_ <= kLeastTileQueries && value_matrices_.columns % loop_.lanes == 0;
     const int64_t heads = std::max<int64_t>(q().extents[kBatch] * q().extents[kHead], 1);
     const int64_t threads =
         planner.threads_for(product_work(queries_, heads * keys_, q().extents[kFeature] + v().extents[kFeature]));
@@ -90,12 +92,19 @@ class AttentionTask final : public Task {
                                    at.first * tensor.strides[kToken]);
   }
 
+  // The keys or values that serve these queries.
+  Tile head_of(const Worker& worker, const Strided& tensor, const Queries& at) const {
+    const int64_t head = at.head / (q().extents[kHead] / k().extents[kHead]);
+    return {start_of(worker, tensor, {at.batch, head, 0, keys_}), tensor.strides[kToken] * bytes_};
+  }
+
   int64_t visible_keys(int64_t query) const { return std::clamp<int64_t>(query + causal_offset_ + 1, 0, keys_); }
 
   void run_part(const Worker& worker, const Queries& part) const {
-    const Queries key_head{part.batch, part.head / (q().extents[kHead] / k().extents[kHead]), 0, keys_};
-    key_layout_.pack(key_matrices_, start_of(worker, k(), key_head), worker.scratch + packed_keys_);
-    value_layout_.pack(value_matrices_, start_of(worker, v(), key_head), worker.scratch + packed_values_);
+    if (!keys_in_place_)
+      key_layout_.pack(key_matrices_, head_of(worker, k(), part).data, worker.scratch + packed_keys_);
+    if (!values_in_place_)
+      value_layout_.pack(value_matrices_, head_of(worker, v(), part).data, worker.scratch + packed_values_);
     const int64_t end = part.first + part.count;
     for (int64_t first = part.first; first < end; first += tile_queries_) {
       const Queries tile{part.batch, part.head, first, std::min(tile_queries_, end - first)};
@@ -111,12 +120,14 @@ class AttentionTask final : public Task {
 
   void write_scores(const Worker& worker, const Queries& tile, int64_t keys) const {
     const Segment features{0, q().extents[kFeature]};
-    loop_.multiply({.left = start_of(worker, q(), tile),
-                    .row_offsets = std::span(query_offsets_).first(tile.count),
-                    .segments = {&features, 1},
-                    .right = key_layout_.panels_in(worker.scratch + packed_keys_),
-                    .columns = round_up(keys, loop_.lanes),
-                    .out = {worker.scratch + scores_, score_pitch_}});
+    (keys_in_place_ ? multiply_by_dots
+                    : loop_.multiply)({.left = start_of(worker, q(), tile),
+                                       .row_offsets = std::span(query_offsets_).first(tile.count),
+                                       .segments = {&features, 1},
+                                       .right = keys_in_place_ ? Panels{head_of(worker, k(), tile)}
+                                                               : key_layout_.panels_in(worker.scratch + packed_keys_),
+                                       .columns = keys_in_place_ ? keys : round_up(keys, loop_.lanes),
+                                       .out = {worker.scratch + scores_, score_pitch_}});
   }
 
   Tile bias_of(const Worker& worker, const Queries& tile, int64_t keys) const {
@@ -154,7 +165,8 @@ class AttentionTask final : public Task {
     loop_.multiply({.left = worker.scratch + scores_,
                     .row_offsets = std::span(score_offsets_).first(tile.count),
                     .segments = {&weights, 1},
-                    .right = value_layout_.panels_in(worker.scratch + packed_values_),
+                    .right = values_in_place_ ? Panels{head_of(worker, v(), tile), loop_.width * bytes_}
+                                              : value_layout_.panels_in(worker.scratch + packed_values_),
                     .columns = block.columns,
                     .finish = epilogue_.finish(worker, block),
                     .out = target});
@@ -176,6 +188,8 @@ class AttentionTask final : public Task {
   Epilogue epilogue_;
   int64_t causal_offset_;
   int64_t score_pitch_;
+  bool keys_in_place_;  // for few queries, packing costs more than it saves
+  bool values_in_place_;
   bool worth_sharing_;
   int64_t part_queries_;
   int64_t tile_queries_;

@@ -28,8 +28,7 @@ Margins margins_for(const Strided& image, const Extents& filters, const Extents&
 bool is_depthwise(const KernelSource& source) {
   const Shape& filters = source.region.operands[1].shape;
   const int64_t groups = source.region.anchor->as<ir::Convolution>()->groups;
-  return groups > 1 && filters[0] == groups && filters[kChannelAxis] == 1 &&
-         working_type(source.region.anchor->dtype) == DType::kFloat32;
+  return groups > 1 && filters[0] == groups && filters[kChannelAxis] == 1;
 }
 
 }  // namespace
@@ -37,7 +36,7 @@ bool is_depthwise(const KernelSource& source) {
 Matrices filter_matrices(const Strided& filters, int64_t groups) {
   const int64_t columns = filters.extents[0] / groups;
   return {IndexSpace({groups}, {0}, {{columns * filters.strides[0]}}), filters.space(depth_axes(filters.rank())),
-          columns, filters.strides[0]};
+          columns, filters.strides[0], filters.dtype == DType::kInt16 ? filters.extents[kChannelAxis] : 0};
 }
 
 const std::byte* packed_filters(const ir::Region& region, const ConstantOperand& filters) {
@@ -49,13 +48,9 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
                                          const std::byte* packed, Planner& planner) {
   const auto& [sliding, groups] = *region.anchor->as<ir::Convolution>();
   const int rank = region.anchor->rank();
-  GemmProblem problem{.type = working_type(region.anchor->dtype),
-                      .packed = packed,
-                      .unpacked = {schedule, region.operands[1], planner.symbols()},
-                      .row_axes = pixel_axes(rank),
-                      .column_axis = kChannelAxis,
-                      .batches_are_columns = true};
-  if (packed == nullptr) problem.unpacked = problem.staging.stage(problem.unpacked, problem.type, 0, planner);
+  GemmProblem problem{
+      .packed = packed, .row_axes = pixel_axes(rank), .column_axis = kChannelAxis, .batches_are_columns = true};
+  problem.take_right(schedule, region, 0, planner);
   problem.right = filter_matrices(problem.unpacked, groups);
 
   const Strided image(schedule, region.operands[0], planner.symbols());
@@ -81,7 +76,7 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
 
 Kernel compile_convolution(const KernelSource& source) {
   if (is_depthwise(source)) return compile_window(source);
-  const auto filters = ConstantOperand::find(source, working_type(source.region.anchor->dtype));
+  const auto filters = ConstantOperand::find(source, packed_type(*source.region.anchor));
   const auto plan = [&schedule = source.schedule, &region = source.region, filters](Planner& planner) {
     if (filters && winograd_pays(region, *filters, planner.symbols())) {
       return plan_winograd(schedule, region, *filters, planner);

@@ -12,6 +12,10 @@ constexpr int64_t kLeastBlockRows = 2 * kTileRows;
 // that their sums stay in the first.
 constexpr int64_t kStayingBytes = 160 << 10;
 constexpr int64_t kWholeRowsElements = 6144;
+// Wide rows that are read in place come from memory a few at a time, each as a stream of its own.
+constexpr int64_t kStreamedRows = 16;
+constexpr int64_t kWidestBand = 1024;
+constexpr int64_t kLeastDotDepth = 16;
 
 }  // namespace
 
@@ -23,15 +27,44 @@ int64_t choose_block_rows(int64_t rows, int64_t most_rows, int64_t items_per_blo
   }
 }
 
-std::vector<GemmTask::Chunk> GemmTask::split_depth(const IndexSpace& depth) {
-  const int64_t limit = even_part(depth.size(), kChunkDepth);
+void GemmProblem::take_right(const ir::Schedule& schedule, const ir::Region& region, int column_axis_of_right,
+                             Planner& planner) {
+  type = packed != nullptr ? packed_type(*region.anchor) : working_type(region.anchor->dtype);
+  unpacked = {schedule, region.operands[1], planner.symbols()};
+  if (packed == nullptr) unpacked = staging.stage(unpacked, type, column_axis_of_right, planner);
+  unpacked.dtype = type;
+}
+
+bool suits_dots(const Matrices& right, DType type, int64_t rows) {
+  return type == DType::kFloat32 && right.depth.is_one_run() && right.depth.step() == 1 &&
+         right.depth.size() >= kLeastDotDepth && (rows <= kMostDotRows || right.columns <= kMostDotColumns);
+}
+
+GemmTask::Route GemmTask::choose_route() const {
+  const Matrices& right = problem_.right;
+  const int64_t rows = problem_.left_rows.size();
+  if (problem_.packed != nullptr) return Route::kPacked;
+  if (suits_dots(right, problem_.type, rows)) return Route::kDots;
+  const bool readable =
+      right.column_stride == 1 && right.depth.is_one_run() && right.columns % layout_.loop().lanes == 0;
+  return readable && rows <= kLeastBlockRows ? Route::kInPlace : Route::kPackedAsNeeded;
+}
+
+std::vector<GemmTask::Chunk> GemmTask::split_depth() const {
+  const IndexSpace& depth = problem_.left_depth;
+  const int64_t pair_run = problem_.right.pair_run;
+  const int64_t per_row = pair_run > 0 ? 2 : 1;
+  const bool streams_rows = route_ == Route::kInPlace && problem_.right.columns > kBandColumns;
+  const int64_t most = streams_rows ? kStreamedRows : (route_ == Route::kDots ? depth.size() : kChunkDepth);
+  const int64_t limit = even_part(problem_.right.packed_rows(), most);
   std::vector<Chunk> chunks(1);
   for (int64_t k = 0; k < depth.size();) {
-    if (chunks.back().depth == limit) chunks.push_back({.start = k});
+    if (chunks.back().depth == limit) chunks.push_back({.start = chunks.back().start + limit});
     Chunk& chunk = chunks.back();
-    const int64_t length = depth.step() == 1 ? std::min(limit - chunk.depth, depth.left_in_run(k)) : 1;
+    int64_t length = depth.step() == 1 ? std::min((limit - chunk.depth) * per_row, depth.left_in_run(k)) : 1;
+    if (pair_run % 2 != 0) length = std::min(length, pair_run - k % pair_run);
     chunk.segments.push_back({depth.offset(k), length});
-    chunk.depth += length;
+    chunk.depth += divide_up(length, per_row);
     k += length;
   }
   return chunks;
@@ -39,10 +72,10 @@ std::vector<GemmTask::Chunk> GemmTask::split_depth(const IndexSpace& depth) {
 
 GemmTask::GemmTask(GemmProblem problem, const ir::Region& region, Planner& planner)
     : problem_(std::move(problem)),
-      loop_(panel_loop(problem_.type)),
-      layout_(loop_, problem_.type, problem_.left_depth.size(), problem_.right.columns),
-      epilogue_(region, problem_.type, problem_.row_axes, problem_.column_axis, planner),
-      chunks_(split_depth(problem_.left_depth)) {
+      layout_(problem_.type, problem_.right.packed_rows(), problem_.right.columns),
+      route_(choose_route()),
+      epilogue_(region, working_type(problem_.type), problem_.row_axes, problem_.column_axis, planner),
+      chunks_(split_depth()) {
   const int64_t batches = problem_.left_batches.size();
   const int64_t rows = problem_.left_rows.size();
   const int64_t threads =
@@ -51,14 +84,18 @@ GemmTask::GemmTask(GemmProblem problem, const ir::Region& region, Planner& plann
   const int64_t columns = std::max<int64_t>(problem_.right.columns, 1);
   weights_stay_ = layout_.bytes() <= kStayingBytes;
   const bool whole_rows = weights_stay_ && problem_.packed != nullptr && rows >= threads * 2 * kLeastBlockRows;
-  band_columns_ = whole_rows ? columns : std::min(columns, kBandColumns);
+  // With few rows, a narrow band is too little work for an item.
+  const int64_t widest = route_ == Route::kPackedAsNeeded || rows > kLeastBlockRows
+                             ? kBandColumns
+                             : round_up(even_part(divide_up(columns, threads), kWidestBand), kBandColumns);
+  band_columns_ = whole_rows ? columns : std::min(columns, widest);
   const int64_t most_rows =
       whole_rows ? std::clamp(kWholeRowsElements / columns, 2 * kLeastBlockRows, kMostBlockRows) : kMostBlockRows;
   block_rows_ = choose_block_rows(rows, most_rows, batches * divide_up(columns, band_columns_), threads);
   row_offsets_ = planner.reserve_for_worker(block_rows_ * static_cast<int64_t>(sizeof(int64_t)));
   sums_ = planner.reserve_for_worker(block_rows_ * band_columns_ * layout_.element_bytes());
   panels_ = planner.reserve_for_worker(
-      problem_.packed == nullptr ? PanelLayout(loop_, problem_.type, chunks_.front().depth, band_columns_).bytes() : 0);
+      route_ == Route::kPackedAsNeeded ? PanelLayout(problem_.type, chunks_.front().depth, band_columns_).bytes() : 0);
 }
 
 void GemmTask::run(const Context& context) const {
@@ -79,11 +116,10 @@ Panels GemmTask::right_panels(const Worker& worker, int64_t batch, int64_t first
   const Matrices& right = problem_.right;
   const int64_t bytes = layout_.element_bytes();
   std::byte* first = problem_.unpacked.data(worker, right.batches.offset(batch) + first_column * right.column_stride);
-  const bool readable_in_place = right.column_stride == 1 && right.depth.is_one_run() && columns % loop_.lanes == 0;
-  if (readable_in_place && problem_.left_rows.size() <= kLeastBlockRows) {
-    return Panels{{first, right.depth.step() * bytes}, loop_.width * bytes}.from(chunk.start);
-  }
-  const PanelLayout part(loop_, problem_.type, chunk.depth, columns);
+  if (route_ == Route::kDots) return {{first, right.column_stride * bytes}};
+  if (route_ == Route::kInPlace)
+    return Panels{{first, right.depth.step() * bytes}, layout_.loop().width * bytes}.from(chunk.start);
+  const PanelLayout part(problem_.type, chunk.depth, columns);
   part.pack(right, first, worker.scratch + panels_, chunk.start);
   return part.panels_in(worker.scratch + panels_);
 }
@@ -109,7 +145,7 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
     product.segments = chunk.segments;
     product.right = right_panels(worker, batch, first_column, block.columns, chunk);
     if (problem_.packed != nullptr && (!weights_stay_ || first_row == 0)) {
-      const int64_t last_panel = &chunk == &chunks_.back() ? (block.columns - 1) / loop_.width : 0;
+      const int64_t last_panel = &chunk == &chunks_.back() ? (block.columns - 1) / layout_.width() : 0;
       product.next = product.right.from(chunk.depth, last_panel).first.data;
     }
     if (&chunk == chunks_.data() + 1) product.finish.add(sums);
@@ -117,7 +153,7 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
       product.finish = epilogue_.finish(worker, block, product.finish);
       product.out = epilogue_.target(worker, block, sums);
     }
-    loop_.multiply(product);
+    (route_ == Route::kDots ? multiply_by_dots : layout_.loop().multiply)(product);
   }
   epilogue_.complete(worker, block, product.out);
 }

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "cpu/kernels/packing.h"
+#include "cpu/loops/dots.h"
 #include "cpu/tiles/epilogue.h"
 
 namespace glowplug::cpu {
 
 // A batch of matrix products. The left operand's depth may be scattered, which makes it a convolution too.
 struct GemmProblem {
-  DType type = DType::kFloat32;  // of both operands and the sums
+  DType type = DType::kFloat32;  // of both operands
   Staging staging;
 
   Strided left;
@@ -23,7 +24,13 @@ struct GemmProblem {
   Axes row_axes;
   int column_axis = 0;
   bool batches_are_columns = false;
+
+  // Sets `type` and `unpacked`. If that needs a copy, the copy is contiguous on `column_axis_of_right`.
+  void take_right(const ir::Schedule& schedule, const ir::Region& region, int column_axis_of_right, Planner& planner);
 };
+
+// Whether a right operand is best read where it lies, as dot products with this many rows.
+bool suits_dots(const Matrices& right, DType type, int64_t rows);
 
 // Divides the products into blocks of rows by bands of columns, and long sums into chunks whose weights fit the cache.
 class GemmTask final : public Task {
@@ -33,19 +40,23 @@ class GemmTask final : public Task {
 
  private:
   struct Chunk {
-    int64_t start = 0;
+    int64_t start = 0;  // these two count rows of the panels
     int64_t depth = 0;
     std::vector<Segment> segments;
   };
 
-  static std::vector<Chunk> split_depth(const IndexSpace& depth);
+  // How the right operand reaches the inner loop.
+  enum class Route : uint8_t { kPacked, kPackedAsNeeded, kInPlace, kDots };
+
+  Route choose_route() const;
+  std::vector<Chunk> split_depth() const;
   void multiply(const Worker& worker, int64_t batch, int64_t first_row, int64_t first_column) const;
   Panels right_panels(const Worker& worker, int64_t batch, int64_t first_column, int64_t columns,
                       const Chunk& chunk) const;
 
   GemmProblem problem_;
-  PanelLoop loop_;
   PanelLayout layout_;
+  Route route_;
   Epilogue epilogue_;
   std::vector<Chunk> chunks_;
   bool weights_stay_;  // in the cache, from one block to the next

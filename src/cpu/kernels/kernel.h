@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 
@@ -13,7 +12,7 @@ namespace glowplug::cpu {
 // A region, compiled for all sizes. It refers to the schedule and the weight store, which outlive it.
 struct Kernel {
   std::string tactic;
-  std::function<std::unique_ptr<Task>(Planner& planner)> plan;
+  PlanTask plan;
   bool packs_second_operand = false;  // and so never reads it from its buffer
 };
 

@@ -2,22 +2,23 @@
 
 #include <cstring>
 
-#include "cpu/loops/elements.h"
-#include "ir/interpreter.h"
+#include "core/mapped_pages.h"
+#include "cpu/constants.h"
 
 namespace glowplug::cpu {
 namespace {
 
-Tensor in_working_type(const Tensor& tensor) {
-  const DType type = working_type(tensor.dtype());
-  if (type == tensor.dtype()) return tensor;
-  // The cast needs aligned elements, which a file does not promise.
-  const Tensor aligned(tensor.dtype(), tensor.extents());
-  std::memcpy(aligned.data(), tensor.data(), tensor.bytes());
-  Tensor converted(type, tensor.extents());
-  const Tile in{static_cast<std::byte*>(aligned.data())};
-  cast_loop(tensor.dtype(), type)(&in, {static_cast<std::byte*>(converted.data())}, 1, tensor.size());
-  return converted;
+constexpr int64_t kHalf = sizeof(int16_t);
+
+void pack_pairs(const Matrices& matrices, const std::byte* first, int64_t columns, Tile out) {
+  const int64_t run = matrices.pair_run;
+  std::memset(out.data, 0, matrices.packed_rows() * out.pitch);
+  for (int64_t row = 0; row < matrices.depth.size(); ++row) {
+    const Grid from{const_cast<std::byte*>(first) + matrices.depth.offset(row) * kHalf, 0,
+                    matrices.column_stride * kHalf};
+    const Tile to = out.from(row / run * divide_up(run, 2) + row % run / 2, row % run % 2 * kHalf);
+    copy_grid(from, {to.data, 0, 2 * kHalf}, 1, columns, kHalf);
+  }
 }
 
 }  // namespace
@@ -35,6 +36,13 @@ void pack_panel(const Matrices& matrices, const std::byte* first, int64_t first_
 }
 
 void PanelLayout::pack(const Matrices& matrices, const std::byte* first, std::byte* packed, int64_t first_row) const {
+  if (matrices.pair_run > 0) {
+    for (int64_t column = 0; column < columns_; column += width_) {
+      pack_pairs(matrices, first + column * matrices.column_stride * kHalf, std::min(width_, columns_ - column),
+                 panels_in(packed, column).first);
+    }
+    return;
+  }
   // Where rows are contiguous, a few of them serve every panel while they are in the cache.
   constexpr int64_t kRowsAtOnce = 16;
   const int64_t rows = matrices.column_stride == 1 && columns_ > kBandColumns ? kRowsAtOnce : depth_;
@@ -50,8 +58,7 @@ void PanelLayout::pack(const Matrices& matrices, const std::byte* first, std::by
 std::optional<ConstantOperand> ConstantOperand::find(const KernelSource& source, DType type) {
   const ir::Operand& operand = source.region.operands[1];
   const ir::Buffer& buffer = source.schedule.buffers[operand.access.buffer];
-  if (buffer.role != ir::Buffer::Role::kConstant || working_type(buffer.dtype) != type || is_sub_byte(buffer.dtype))
-    return {};
+  if (buffer.role != ir::Buffer::Role::kConstant) return {};
   if (!operand.access.offset.is_constant() || !is_static(operand.access.strides)) return {};
   // The weights of a product repeat over batch axes, whose sizes may be anything.
   ir::Operand distinct = operand;
@@ -60,27 +67,36 @@ std::optional<ConstantOperand> ConstantOperand::find(const KernelSource& source,
     if (operand.access.strides[axis] == 0) distinct.shape[axis] = 1;
   }
   if (!is_static(distinct.shape) || element_count(distinct.shape) == 0) return {};
-  return ConstantOperand(source.weights, buffer.constant, Strided(source.schedule, distinct, {}));
+  Strided view(source.schedule, distinct, {});
+  view.dtype = type;
+  return ConstantOperand(source.weights, buffer.constant, std::move(view));
 }
 
 const std::byte* ConstantOperand::packed(Extents layout, int64_t bytes,
                                          const std::function<void(const std::byte*, std::byte*)>& fill) const {
-  layout.push_back(view_.offset);
+  layout.insert(layout.end(), {static_cast<int64_t>(view_.dtype), view_.offset});
   layout.insert(layout.end(), view_.extents.begin(), view_.extents.end());
   layout.insert(layout.end(), view_.strides.begin(), view_.strides.end());
   return store_->packed(constant_, layout, bytes, [&](std::byte* target) {
-    const Tensor data = in_working_type(ir::evaluate_constant(constant_));
+    const Tensor data = constant_data(constant_, view_.dtype);
     fill(static_cast<const std::byte*>(data.data()) + bytes_of(data.dtype(), view_.offset), target);
+    release_mapped_pages(data);
   });
 }
 
+DType packed_type(const ir::Node& anchor) {
+  const DType operand = anchor.operands[1]->dtype;
+  const DType type = working_type(anchor.dtype);
+  return type == DType::kInt32 && (bits_of(operand) < 16 || operand == DType::kInt16) ? DType::kInt16 : type;
+}
+
 const std::byte* packed_panels(const ConstantOperand& operand, const Matrices& matrices, Packing packing) {
-  const DType type = working_type(operand.view().dtype);
-  const PanelLayout layout(panel_loop(type), type, matrices.depth.size(), matrices.columns);
+  const DType type = operand.view().dtype;
+  const PanelLayout layout(type, matrices.packed_rows(), matrices.columns);
   const int64_t batches = matrices.batches.size();
   return operand.packed({packing, batches}, batches * layout.bytes(), [&](const std::byte* first, std::byte* target) {
     for (int64_t batch = 0; batch < batches; ++batch) {
-      layout.pack(matrices, first + matrices.batches.offset(batch) * layout.element_bytes(),
+      layout.pack(matrices, first + matrices.batches.offset(batch) * static_cast<int64_t>(bytes_of(type)),
                   target + batch * layout.bytes());
     }
   });

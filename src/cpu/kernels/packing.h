@@ -5,6 +5,7 @@
 
 #include "cpu/kernels/kernel.h"
 #include "cpu/kernels/staging.h"
+#include "cpu/loops/elements.h"
 #include "cpu/loops/panel.h"
 
 // The right operands of products, rearranged so that the inner loop reads them front to back.
@@ -16,6 +17,11 @@ struct Matrices {
   IndexSpace depth;
   int64_t columns = 0;
   int64_t column_stride = 0;
+  int64_t pair_run = 0;  // int16 rows are paired within runs of this many, or not at all if it is 0
+
+  int64_t packed_rows() const {
+    return pair_run == 0 ? depth.size() : depth.size() / pair_run * divide_up(pair_run, 2);
+  }
 };
 
 // Copies rows [first_row, first_row + rows) of the columns from `first` on to `out`, and zeroes the rest of each row.
@@ -25,12 +31,14 @@ void pack_panel(const Matrices& matrices, const std::byte* first, int64_t first_
 // A packed matrix is its panels, one after another.
 class PanelLayout {
  public:
-  PanelLayout(const PanelLoop& loop, DType type, int64_t depth, int64_t columns)
-      : width_(std::clamp(round_up(columns, loop.lanes), loop.lanes, loop.width)),
-        element_bytes_(static_cast<int64_t>(bytes_of(type))),
+  PanelLayout(DType type, int64_t depth, int64_t columns)
+      : loop_(panel_loop(type)),
+        width_(std::clamp(round_up(columns, loop_.lanes), loop_.lanes, loop_.width)),
+        element_bytes_(static_cast<int64_t>(bytes_of(working_type(type)))),
         depth_(depth),
         columns_(columns) {}
 
+  const PanelLoop& loop() const { return loop_; }
   int64_t width() const { return width_; }
   int64_t element_bytes() const { return element_bytes_; }
   int64_t bytes() const { return depth_ * round_up(columns_, width_) * element_bytes_; }
@@ -44,20 +52,20 @@ class PanelLayout {
   void pack(const Matrices& matrices, const std::byte* first, std::byte* packed, int64_t first_row = 0) const;
 
  private:
+  PanelLoop loop_;
   int64_t width_;
   int64_t element_bytes_;
   int64_t depth_;
   int64_t columns_;
 };
 
-// The second operand of a region, if it is a constant that is the same at all sizes and whose working type is `type`.
+// The second operand of a region, if it is a constant that is the same at all sizes. It is seen as cast to `type`.
 class ConstantOperand {
  public:
   static std::optional<ConstantOperand> find(const KernelSource& source, DType type);
 
   const Strided& view() const { return view_; }
-  // The store's copy in `layout`. The first time, fill(the operand's first element in the working type, target) makes
-  // it.
+  // The store's copy in `layout`. The first time, fill(the operand's first element in the type, target) makes it.
   const std::byte* packed(Extents layout, int64_t bytes,
                           const std::function<void(const std::byte*, std::byte*)>& fill) const;
 
@@ -69,6 +77,9 @@ class ConstantOperand {
   ir::Value constant_;
   Strided view_;
 };
+
+// The type in which the operands of a Product or Convolution are multiplied if the second is a constant.
+DType packed_type(const ir::Node& anchor);
 
 // The first number of a layout.
 enum Packing : int64_t { kProductPanels, kFilterPanels, kDepthwiseTaps, kWinogradPanels };

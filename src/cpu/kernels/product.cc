@@ -13,16 +13,15 @@ Axes distinct_batch_axes(const Strided& right) {
 
 Matrices matrices_of(const Strided& right) {
   return {right.space(distinct_batch_axes(right)), right.space({right.rank() - 2}), right.extents.back(),
-          right.strides.back()};
+          right.strides.back(), right.dtype == DType::kInt16 ? right.extents[right.rank() - 2] : 0};
 }
 
 GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, const std::byte* packed,
                      Planner& planner) {
   const int last = region.anchor->rank() - 1;
-  GemmProblem problem{.type = working_type(region.anchor->dtype), .packed = packed, .column_axis = last};
+  GemmProblem problem{.packed = packed, .column_axis = last};
+  problem.take_right(schedule, region, last, planner);
   problem.left = problem.staging.stage({schedule, region.operands[0], planner.symbols()}, problem.type, last, planner);
-  problem.unpacked = {schedule, region.operands[1], planner.symbols()};
-  if (packed == nullptr) problem.unpacked = problem.staging.stage(problem.unpacked, problem.type, last, planner);
   problem.right = matrices_of(problem.unpacked);
 
   problem.row_axes = distinct_batch_axes(problem.unpacked);
@@ -37,7 +36,8 @@ GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, con
 }  // namespace
 
 Kernel compile_product(const KernelSource& source) {
-  const auto weights = ConstantOperand::find(source, working_type(source.region.anchor->dtype));
+  auto weights = ConstantOperand::find(source, packed_type(*source.region.anchor));
+  if (weights && suits_dots(matrices_of(weights->view()), weights->view().dtype, kMostDotRows + 1)) weights.reset();
   const std::byte* packed = weights ? packed_panels(*weights, matrices_of(weights->view()), kProductPanels) : nullptr;
   return {weights ? "GEMM, packed weights" : "GEMM",
           [&schedule = source.schedule, &region = source.region, packed](Planner& planner) {

@@ -55,9 +55,9 @@ WindowKind kind_of(const ir::Window* window) {
 }
 
 // A row of weights for each tap.
-void pack_taps(const Matrices& filters, const std::byte* first, std::byte* target) {
-  pack_panel(filters, first, 0, filters.depth.size(), filters.columns, kFloatBytes,
-             {target, filters.columns * kFloatBytes});
+void pack_taps(const Matrices& filters, DType type, const std::byte* first, std::byte* target) {
+  const int64_t bytes = tile_bytes_of(type);
+  pack_panel(filters, first, 0, filters.depth.size(), filters.columns, bytes, {target, filters.columns * bytes});
 }
 
 class WindowTask final : public Task {
@@ -80,13 +80,17 @@ class WindowTask final : public Task {
       filters_ = staging_.stage({schedule, region.operands[1], planner.symbols()}, type_, 0, planner);
       filter_matrices_ = filter_matrices(filters_, 1);
       weights_buffer_ = planner.shared_buffer();
-      weights_ = planner.reserve_shared(element_count(filters_.extents) * kFloatBytes);
+      weights_ = planner.reserve_shared(element_count(filters_.extents) * tile_bytes_of(type_));
     }
 
     const int64_t width = slides_.back().positions;
     spans_ = spans_of(slides_.back());
     lines_ = element_count(result) == 0 ? 0 : element_count(result) / (width * channels_);
-    block_pixels_ = round_up(divide_up(kWindowBlockElements, std::max<int64_t>(channels_, 1)), 4) + kernel.back();
+    if (window == nullptr && type_ == DType::kFloat32 && slides_.back().dilation == 1) {
+      strips_ = strip_loop(kernel.back(), slides_.back().stride, channels_);
+    }
+    const int64_t most_pixels = divide_up(kWindowBlockElements, std::max<int64_t>(channels_, 1)) + kernel.back();
+    block_pixels_ = round_up(even_part(width, most_pixels), strips_ != nullptr ? kStripPixels : 4);
     worth_sharing_ = planner.threads_for(static_cast<double>(element_count(result) * (element_count(kernel) + 1))) > 1;
     taps_ = planner.reserve_for_worker(element_count(kernel) * static_cast<int64_t>(sizeof(Tap)));
     room_ = planner.reserve_for_worker(std::min(block_pixels_, width) * channels_ * tile_bytes_of(type_));
@@ -96,12 +100,12 @@ class WindowTask final : public Task {
     staging_.run(context);
     const std::byte* weights = packed_;
     if (weights_buffer_ >= 0) {
-      pack_taps(filter_matrices_, filters_.data(context.worker()), context.buffers[weights_buffer_] + weights_);
+      pack_taps(filter_matrices_, type_, filters_.data(context.worker()), context.buffers[weights_buffer_] + weights_);
       weights = context.buffers[weights_buffer_] + weights_;
     }
     const int64_t blocks = divide_up(slides_.back().positions, block_pixels_);
     context.shared_if(worth_sharing_).for_each(lines_ * blocks, [&](int64_t item, const Worker& worker) {
-      run_block(worker, item / blocks, item % blocks * block_pixels_, reinterpret_cast<const float*>(weights));
+      run_block(worker, item / blocks, item % blocks * block_pixels_, weights);
     });
   }
 
@@ -144,7 +148,7 @@ class WindowTask final : public Task {
     return {taps, static_cast<size_t>(count)};
   }
 
-  void run_block(const Worker& worker, int64_t line, int64_t start, const float* weights) const {
+  void run_block(const Worker& worker, int64_t line, int64_t start, const std::byte* weights) const {
     const Slide& slide = slides_.back();
     const int64_t end = std::min(start + block_pixels_, slide.positions);
     const Block block{line * slide.positions + start, end - start, 0, channels_};
@@ -156,22 +160,36 @@ class WindowTask final : public Task {
                   .tap_step = {slide.dilation * slide.step.input, slide.step.weight},
                   .pixel_step = slide.stride * slide.step.input,
                   .channels = channels_};
+    if (strips_ != nullptr && block.rows >= kStripPixels) {
+      run.first = slide.tap_at(start, 0);
+      run.pixels = block.rows;
+      run.finish = epilogue_.finish(worker, block);
+      run.out = target;
+      const int64_t begin = slide.pad - start * slide.stride;
+      strips_(run, begin, begin + slide.size);
+    } else {
+      run_spans(worker, run, block, start, target);
+    }
+    epilogue_.complete(worker, block, target);
+  }
+
+  void run_spans(const Worker& worker, WindowRun& run, const Block& block, int64_t start, Tile target) const {
     for (const Span& span : spans_) {
       const int64_t first = std::max(span.start, start);
-      run.pixels = std::min(span.start + span.pixels, end) - first;
+      run.pixels = std::min(span.start + span.pixels, start + block.rows) - first;
       if (run.pixels <= 0) continue;
-      run.first = slide.tap_at(first, span.taps.first);
+      run.first = slides_.back().tap_at(first, span.taps.first);
       run.line_length = span.taps.second;
       run.finish = epilogue_.finish(worker, {block.row + first - start, run.pixels, 0, channels_});
       run.out = target.from(first - start);
       loop_(run);
     }
-    epilogue_.complete(worker, block, target);
   }
 
   WindowKind kind_;
   DType type_;
   WindowLoop loop_;
+  StripLoop strips_ = nullptr;
   Staging staging_;
   Strided image_;
   int64_t channels_;
@@ -197,10 +215,11 @@ class WindowTask final : public Task {
 Kernel compile_window(const KernelSource& source) {
   const std::byte* packed = nullptr;
   if (source.region.anchor->is<ir::Window>()) return kernel_of<WindowTask>("pooling across channels", source, packed);
-  if (const auto filters = ConstantOperand::find(source, DType::kFloat32)) {
-    packed = filters->packed({kDepthwiseTaps}, element_count(filters->view().extents) * kFloatBytes,
+  const DType type = working_type(source.region.anchor->dtype);
+  if (const auto filters = ConstantOperand::find(source, type)) {
+    packed = filters->packed({kDepthwiseTaps}, element_count(filters->view().extents) * tile_bytes_of(type),
                              [&](const std::byte* first, std::byte* target) {
-                               pack_taps(filter_matrices(filters->view(), 1), first, target);
+                               pack_taps(filter_matrices(filters->view(), 1), type, first, target);
                              });
   }
   Kernel kernel = kernel_of<WindowTask>("depthwise", source, packed);

@@ -28,7 +28,7 @@ int64_t patches_in(const Extents& result) {
 }
 
 PanelLayout layout_of(const Strided& filters) {
-  return {panel_loop(DType::kFloat32), DType::kFloat32, filters.extents[kChannel], filters.extents[0]};
+  return {DType::kFloat32, filters.extents[kChannel], filters.extents[0]};
 }
 
 // Each item transforms a block of patches, and then takes bands of filters through 25 products and back to pixels.
@@ -139,7 +139,7 @@ class WinogradTask final : public Task {
       product.right = layout_.panels_in(packed_ + term * odd_pitch(layout_.bytes()), band.column);
       product.out = {worker.scratch + sums_ + term * sum_pitch_, band.columns * kFloatBytes};
       product.next = term + 1 < kPatchTerms ? product.right.first.data + odd_pitch(layout_.bytes()) : packed_;
-      panel_loop_.multiply(product);
+      layout_.loop().multiply(product);
     }
   }
 
@@ -166,14 +166,9 @@ class WinogradTask final : public Task {
 
   // The transforms spread an infinity or a NaN over its whole patch, so such a call starts again with the direct sum.
   void run_directly(const Context& context) const {
-    const int threads = context.pool != nullptr ? context.pool->threads() : 1;
-    const auto shared_buffer = static_cast<int>(schedule_.buffers.size());
-    Planner planner(symbols_, threads, shared_buffer);
-    const auto direct = plan_implicit_gemm(schedule_, region_, packed_filters(region_, filters_), planner);
-    const Pages scratch(planner.shared_bytes() + threads * planner.worker_bytes());
-    std::vector<std::byte*> buffers(context.buffers, context.buffers + shared_buffer);
-    buffers.push_back(scratch.data());
-    direct->run({buffers.data(), scratch.data() + planner.shared_bytes(), planner.worker_bytes(), context.pool});
+    const std::byte* packed = packed_filters(region_, filters_);
+    run_once([&](Planner& planner) { return plan_implicit_gemm(schedule_, region_, packed, planner); }, symbols_,
+             {context.buffers, context.buffers + schedule_.buffers.size()}, context.pool);
   }
 
   const ir::Schedule& schedule_;
@@ -182,7 +177,6 @@ class WinogradTask final : public Task {
   Extents symbols_;
   const std::byte* packed_;
   PanelLayout layout_;
-  PanelLoop panel_loop_ = panel_loop(DType::kFloat32);
   WinogradLoops loops_ = winograd_loops();
   Staging staging_;
   Strided image_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/loops/panel.cc"
@@ -15,6 +16,25 @@ namespace {
 
 // The sums, a row of the panel and a broadcast element must all fit the registers.
 constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+constexpr int64_t kWidth = kPanelVectors * kLanes;
+
+// T is float, or int16_t for pairs. Then the vectors only carry the bits.
+template <class T>
+constexpr int64_t kPerLane = sizeof(float) / sizeof(T);
+
+template <class T>
+HWY_INLINE Vector multiply_add(const T* left, int64_t count, Vector right, Vector sum) {
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::MulAdd(splat(*left), right, sum);
+  } else {
+    const hn::Repartition<int16_t, Floats> halves;
+    int32_t pair = 0;
+    std::memcpy(&pair, left, count * sizeof(T));
+    const auto products =
+        hn::WidenMulPairwiseAdd(kIntegers, hn::BitCast(halves, hn::Set(kIntegers, pair)), hn::BitCast(halves, right));
+    return add_as<int32_t>(sum, hn::BitCast(kFloats, products));
+  }
+}
 
 // Each step of the depth asks for a little of the next weights, so they arrive while these are in use.
 struct Prefetch {
@@ -22,27 +42,34 @@ struct Prefetch {
   int64_t step;
 };
 
-template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, int64_t first_column, Tile right,
-                                Prefetch ahead) {
+template <class T, int kRows, int kVectors>
+HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, int64_t first_column, Prefetch ahead) {
   RegisterTile<kRows, kVectors> tile;
   tile.fill(hn::Zero(kFloats));
+  Panels right = product.right.from(0, first_column / kWidth);
   for (const Segment& segment : product.segments) {
-    std::array<const float*, kRows> left;
+    std::array<const T*, kRows> left;
     GLOWPLUG_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      left[row] = reinterpret_cast<const float*>(product.left) + product.row_offsets[first_row + row] + segment.offset;
+      left[row] = reinterpret_cast<const T*>(product.left) + product.row_offsets[first_row + row] + segment.offset;
     }
-    for (int64_t k = 0; k < segment.length; ++k) {
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-      ahead.address += ahead.step;
+    const auto step = [&](int64_t k, int64_t count) GLOWPLUG_INLINE {
+      if constexpr (kVectors <= kPanelVectors) {
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+        ahead.address += ahead.step;
+      }
       tile.for_each([&](Vector& sum, int row, int vector) GLOWPLUG_INLINE {
-        sum = hn::MulAdd(splat(left[row][k]), load(right.row<float>(0) + vector * kLanes), sum);
+        const float* weights = right.from(0, vector / kPanelVectors).first.row<float>(0);
+        sum = multiply_add(left[row] + k, count, load(weights + vector % kPanelVectors * kLanes), sum);
       });
-      right.data += right.pitch;
-    }
+      right = right.from(1);
+    };
+    int64_t k = 0;
+    for (; k + kPerLane<T> <= segment.length; k += kPerLane<T>) step(k, kPerLane<T>);
+    if (kPerLane < T >> 1 && k < segment.length) step(k, 1);
   }
-  tile.finish(product.finish, product.out, first_row, first_column, product.columns - first_column);
+  using Sum = std::conditional_t<std::is_same_v<T, float>, float, int32_t>;
+  tile.template finish<Sum>(product.finish, product.out, first_row, first_column, product.columns - first_column);
 }
 
 // Two middling tiles at the end are faster than a full one and a thin one.
@@ -51,44 +78,57 @@ int64_t next_tile_rows(int64_t remaining) {
   return remaining < 2 * kTileRows ? (remaining + 1) / 2 : kTileRows;
 }
 
-template <int kVectors>
-void multiply_rows(const PanelProduct& product, int64_t column, Tile right, int64_t depth, Prefetch ahead) {
+template <class T, int kVectors>
+void multiply_panel(const PanelProduct& product, int64_t column, int64_t depth, Prefetch ahead) {
   if constexpr (kVectors > 1) {
     if (product.columns - column <= (kVectors - 1) * kLanes) {
-      return multiply_rows<kVectors - 1>(product, column, right, depth, ahead);
+      return multiply_panel<T, kVectors - 1>(product, column, depth, ahead);
     }
   }
-  static constexpr std::array kTiles = {multiply_tile<1, kVectors>, multiply_tile<2, kVectors>,
-                                        multiply_tile<3, kVectors>, multiply_tile<4, kVectors>,
-                                        multiply_tile<5, kVectors>, multiply_tile<6, kVectors>};
+  static constexpr std::array kTiles = {multiply_tile<T, 1, kVectors>, multiply_tile<T, 2, kVectors>,
+                                        multiply_tile<T, 3, kVectors>, multiply_tile<T, 4, kVectors>,
+                                        multiply_tile<T, 5, kVectors>, multiply_tile<T, 6, kVectors>};
   static_assert(kTiles.size() == kTileRows);
 
-  const auto rows = static_cast<int64_t>(product.row_offsets.size());
+  const int64_t rows = std::ssize(product.row_offsets);
   for (int64_t row = 0; row < rows;) {
     const int64_t count = next_tile_rows(rows - row);
-    kTiles[count - 1](product, row, column, right, ahead);
+    kTiles[count - 1](product, row, column, ahead);
     ahead.address += depth * ahead.step;
     row += count;
   }
 }
 
-void multiply_floats(const PanelProduct& product) {
-  constexpr int64_t kWidth = kPanelVectors * kLanes;
+// One or two rows take several panels at once, to have enough sums under way. Gives the columns that it has done.
+template <class T, int kRows>
+int64_t multiply_thinly(const PanelProduct& product) {
+  constexpr int kVectors = 8 / kRows;
+  int64_t column = 0;
+  for (; column + kVectors * kLanes <= product.columns; column += kVectors * kLanes) {
+    multiply_tile<T, kRows, kVectors>(product, 0, column, {});
+  }
+  return column;
+}
+
+template <class T>
+void multiply(const PanelProduct& product) {
+  const int64_t rows = std::ssize(product.row_offsets);
+  int64_t column = rows == 1 ? multiply_thinly<T, 1>(product) : (rows == 2 ? multiply_thinly<T, 2>(product) : 0);
   int64_t depth = 0;
-  for (const Segment& segment : product.segments) depth += segment.length;
-  const auto tiles = divide_up(std::ssize(product.row_offsets), kTileRows);
-  const int64_t step = product.next == nullptr ? 0 : std::min(kCacheLine, divide_up(kWidth * kFloatBytes, tiles));
-  Panels right = product.right;
-  for (int64_t column = 0; column < product.columns; column += kWidth) {
-    const Tile panel = right.first;
-    right = right.from(0, 1);
+  for (const Segment& segment : product.segments) depth += divide_up(segment.length, kPerLane<T>);
+  const int64_t step =
+      product.next == nullptr ? 0 : std::min(kCacheLine, divide_up(kWidth * kFloatBytes, divide_up(rows, kTileRows)));
+  for (; column < product.columns; column += kWidth) {
     const bool is_last = column + kWidth >= product.columns;
-    const std::byte* next = step == 0 ? panel.data : (is_last ? product.next : right.first.data);
-    multiply_rows<kPanelVectors>(product, column, panel, depth, {reinterpret_cast<uintptr_t>(next), step});
+    const std::byte* next = is_last ? product.next : product.right.from(0, column / kWidth + 1).first.data;
+    if (step == 0) next = product.right.first.data;
+    multiply_panel<T, kPanelVectors>(product, column, depth, {reinterpret_cast<uintptr_t>(next), step});
   }
 }
 
-PanelLoop float_panel_loop() { return {multiply_floats, kLanes, kPanelVectors * kLanes}; }
+PanelLoop vector_panel_loop(DType type) {
+  return {type == DType::kFloat32 ? multiply<float> : multiply<int16_t>, kLanes, kWidth};
+}
 
 }  // namespace
 }  // namespace glowplug::cpu::HWY_NAMESPACE
@@ -129,10 +169,11 @@ void multiply_plainly(const PanelProduct& product) {
 
 }  // namespace
 
-HWY_EXPORT(float_panel_loop);
+HWY_EXPORT(vector_panel_loop);
 PanelLoop panel_loop(DType type) {
   switch (type) {
-    case DType::kFloat32: return HWY_DYNAMIC_DISPATCH(float_panel_loop)();
+    case DType::kInt16:
+    case DType::kFloat32: return HWY_DYNAMIC_DISPATCH(vector_panel_loop)(type);
     case DType::kFloat64: return {multiply_plainly<double>, 1, kPlainWidth};
     case DType::kInt32: return {multiply_plainly<uint32_t>, 1, kPlainWidth};
     default: return {multiply_plainly<uint64_t>, 1, kPlainWidth};

@@ -46,7 +46,8 @@ inline constexpr int64_t kTileRows = 6;
 // Whole panels on every instruction set, and enough columns for the elementwise loops to run at full speed.
 inline constexpr int64_t kBandColumns = 64;
 
-// For a working type other than bool.
+// For operands of a working type other than bool, or of int16. Those give int32 sums, and each element of a panel is a
+// pair from two successive rows. A segment of odd length ends with half a pair.
 PanelLoop panel_loop(DType type);
 
 }  // namespace glowplug::cpu

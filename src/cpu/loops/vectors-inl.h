@@ -23,6 +23,7 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 using Mask = hn::Mask<Floats>;
 inline constexpr Floats kFloats;
+inline constexpr hn::RebindToSigned<Floats> kIntegers;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
@@ -56,6 +57,12 @@ HWY_INLINE Vector at_most(Vector value, Vector high) { return hn::IfThenElse(hn:
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(at_least(a, b), hn::VecFromMask(kFloats, hn::IsNaN(b))); }
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(at_most(a, b), hn::VecFromMask(kFloats, hn::IsNaN(b))); }
 
+template <class T>
+HWY_INLINE Vector add_as(Vector a, Vector b) {
+  const hn::Rebind<T, Floats> tag;
+  return hn::BitCast(kFloats, hn::Add(hn::BitCast(tag, a), hn::BitCast(tag, b)));
+}
+
 // Sums that stay in registers. Only the last vector of each row may be partial.
 template <int kRows, int kVectors>
 struct RegisterTile {
@@ -75,13 +82,14 @@ struct RegisterTile {
   }
 
   // Writes up to `columns` results in each row, from (`first_row`, `first_column`) of `out` and of the addends.
+  template <class Sum = float>
   HWY_INLINE void finish(const Finish& how, Tile out, int64_t first_row, int64_t first_column, int64_t columns) {
     const int64_t last_count = columns - (kVectors - 1) * kLanes;
     const auto count = [&](int vector) GLOWPLUG_INLINE { return vector + 1 < kVectors ? kLanes : last_count; };
     for (int index = 0; index < how.addend_count; ++index) {
       const Tile addend = how.addends[index].from(first_row, first_column * kFloatBytes);
       for_each([&](Vector& sum, int row, int vector) GLOWPLUG_INLINE {
-        sum = hn::Add(sum, load(addend.row<float>(row) + vector * kLanes, count(vector)));
+        sum = add_as<Sum>(sum, load(addend.row<float>(row) + vector * kLanes, count(vector)));
       });
     }
     if (how.low > -kInfinity) {

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "cpu/loops/window.cc"
 #include <hwy/foreach_target.h>
 
-#include "cpu/loops/vectors-inl.h"
+#include "cpu/loops/bundles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glowplug::cpu::HWY_NAMESPACE {
@@ -29,7 +29,8 @@ HWY_INLINE void slide_tile(const WindowRun& run, int64_t first_pixel, int64_t fi
       tile.for_each([&](Vector& sum, int pixel, int vector) GLOWPLUG_INLINE {
         const Vector x = load(origin + tap.input + pixel * run.pixel_step + vector * kLanes, count);
         if constexpr (kKind == WindowKind::kWeightedSum) {
-          sum = hn::MulAdd(x, load(run.weights + tap.weight + vector * kLanes, count), sum);
+          sum = hn::MulAdd(x, load(reinterpret_cast<const float*>(run.weights) + tap.weight + vector * kLanes, count),
+                           sum);
         } else {
           sum = kKind == WindowKind::kMax ? maximum(sum, x) : hn::Add(sum, x);
         }
@@ -60,6 +61,57 @@ void slide(const WindowRun& run) {
   int64_t pixel = 0;
   for (; pixel + 4 <= run.pixels; pixel += 4) slide_pixels<kKind, 4, HWY_REGISTERS / 8>(run, pixel);
   for (; pixel < run.pixels; ++pixel) slide_pixels<kKind, 1, 8>(run, pixel);
+}
+
+template <int kTaps, int kStride, bool kInside>
+HWY_INLINE void slide_strip(const WindowRun& run, int64_t pixel, int64_t channel, int64_t begin, int64_t end) {
+  RegisterTile<kStripPixels, 1> tile;
+  tile.fill(splat(0));
+  const int64_t step = run.tap_step.input;
+  for (const Tap& line : run.lines) {
+    Bundle<kTaps> weights;
+    GLOWPLUG_UNROLL
+    for (int tap = 0; tap < kTaps; ++tap) {
+      weights.parts[tap] =
+          load(reinterpret_cast<const float*>(run.weights) + line.weight + channel + tap * run.tap_step.weight);
+    }
+    int64_t position = run.first.input + line.input + pixel * run.pixel_step + channel;
+    _Pragma("GCC unroll 32") for (int x = 0; x < (kStripPixels - 1) * kStride + kTaps; ++x, position += step) {
+      if (!kInside && (x < begin || x >= end)) continue;
+      const Vector input = load(reinterpret_cast<const float*>(run.input) + position);
+      tile.for_each([&](Vector& sum, int place, int) GLOWPLUG_INLINE {
+        const int tap = x - place * kStride;
+        if (tap >= 0 && tap < kTaps) sum = hn::MulAdd(input, weights.parts[tap], sum);
+      });
+    }
+  }
+  tile.finish(run.finish, run.out, pixel, channel, kLanes);
+}
+
+// The last strip, and the last vector of channels, overlap those before them.
+template <int kTaps, int kStride>
+void slide_strips(const WindowRun& shared, int64_t begin, int64_t end) {
+  const WindowRun run = shared;  // which no store can change
+  for (int64_t next = 0; next < run.pixels; next += kStripPixels) {
+    const int64_t pixel = std::min(next, run.pixels - kStripPixels);
+    const int64_t first = pixel * kStride;
+    const bool inside = first >= begin && first + (kStripPixels - 1) * kStride + kTaps <= end;
+    for (int64_t at = 0; at < run.channels; at += kLanes) {
+      const int64_t channel = std::min(at, run.channels - kLanes);
+      inside ? slide_strip<kTaps, kStride, true>(run, pixel, channel, 0, 0)
+             : slide_strip<kTaps, kStride, false>(run, pixel, channel, begin - first, end - first);
+    }
+  }
+}
+
+StripLoop strip_loop(int64_t line_length, int64_t stride, int64_t channels) {
+  if (channels < kLanes || stride > 2) return nullptr;
+  switch (line_length) {
+    case 3: return stride == 1 ? slide_strips<3, 1> : slide_strips<3, 2>;
+    case 5: return stride == 1 ? slide_strips<5, 1> : slide_strips<5, 2>;
+    case 7: return stride == 1 ? slide_strips<7, 1> : nullptr;
+    default: return nullptr;
+  }
 }
 
 void slide_floats(const WindowRun& run) {
@@ -93,8 +145,28 @@ T pool(const WindowRun& run, int64_t start) {
 }
 
 template <class T>
+void weigh_plainly(const WindowRun& run, int64_t pixel) {
+  using Sum = std::conditional_t<std::is_floating_point_v<T>, T, hwy::MakeUnsigned<T>>;  // which wraps
+  const std::span sums(run.out.row<Sum>(pixel), run.channels);
+  std::ranges::fill(sums, 0);
+  for (const Tap& line : run.lines) {
+    for (int64_t tap = 0; tap < run.line_length; ++tap) {
+      const Sum* input = reinterpret_cast<const Sum*>(run.input) +
+                         (run.first.input + pixel * run.pixel_step + line.input + tap * run.tap_step.input);
+      const Sum* weights =
+          reinterpret_cast<const Sum*>(run.weights) + (run.first.weight + line.weight + tap * run.tap_step.weight);
+      for (size_t channel = 0; channel < sums.size(); ++channel) sums[channel] += input[channel] * weights[channel];
+    }
+  }
+}
+
+template <class T>
 void slide_plainly(const WindowRun& run) {
   for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
+    if (run.kind == WindowKind::kWeightedSum) {
+      weigh_plainly<T>(run, pixel);
+      continue;
+    }
     for (int64_t channel = 0; channel < run.channels; ++channel) {
       run.out.row<T>(pixel)[channel] = pool<T>(run, run.first.input + pixel * run.pixel_step + channel);
     }
@@ -102,6 +174,11 @@ void slide_plainly(const WindowRun& run) {
 }
 
 }  // namespace
+
+HWY_EXPORT(strip_loop);
+StripLoop strip_loop(int64_t line_length, int64_t stride, int64_t channels) {
+  return HWY_DYNAMIC_DISPATCH(strip_loop)(line_length, stride, channels);
+}
 
 HWY_EXPORT(slide_floats);
 WindowLoop window_loop(DType type) {

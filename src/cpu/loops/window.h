@@ -20,9 +20,9 @@ struct Tap {
 struct WindowRun {
   WindowKind kind = WindowKind::kSum;
   const std::byte* input = nullptr;
-  const float* weights = nullptr;  // kWeightedSum is for fp32 only
-  Tap first;                       // added to every tap
-  std::span<const Tap> lines;      // the first tap of each
+  const std::byte* weights = nullptr;
+  Tap first;                   // added to every tap
+  std::span<const Tap> lines;  // the first tap of each
   int64_t line_length = 0;
   Tap tap_step;
   int64_t pixels = 0;
@@ -36,5 +36,14 @@ using WindowLoop = void (*)(const WindowRun& run);
 
 // For a working type.
 WindowLoop window_loop(DType type);
+
+// The usual depthwise filters in fp32, with no dilation along the line. Each input is loaded once for all its taps, and
+// the run's pixels may have taps outside the line: `first` is where the first pixel's first tap would lie, and only the
+// inputs that are from `begin` to `end` steps after it exist.
+using StripLoop = void (*)(const WindowRun& run, int64_t begin, int64_t end);
+inline constexpr int kStripPixels = 7;  // the fewest in a run
+
+// Null if there is none for these sizes.
+StripLoop strip_loop(int64_t line_length, int64_t stride, int64_t channels);
 
 }  // namespace glowplug::cpu

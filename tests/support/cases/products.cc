@@ -25,6 +25,16 @@ void add_shapes(Cases& cases) {
                    [](CaseBuilder& b) -> Values {
                      return {b.product(b.data({b.size(0), b.size(1)}), b.data({b.size(1), b.size(2)}))};
                    }});
+  cases.push_back(
+      {"product_of_dots", {{1, 37}, {3, 9}, {9, 2}}, [](CaseBuilder& b) -> Values {
+         const ir::Value y = b.product(b.data({2, b.size(0), 43}), b.transpose(b.data({2, b.size(1), 43}), {0, 2, 1}));
+         return {b.relu(b.sum(y, b.data({b.size(1)})))};
+       }});
+  cases.push_back({"product_with_computed_weights", {{5}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value levels = b.cast(b.weights({3, 32, 70}, integers(-8, 7), kInt4), kFloat32);
+                     const ir::Value scaled = b.map(kMul, {b.sum(levels, b.weights({70})), b.weights({3, 1, 70})});
+                     return {b.product(b.data({b.size(), 96}), b.reshape(scaled, {96, 70}))};
+                   }});
   cases.push_back({"product_over_nothing", fixed(), [](CaseBuilder& b) -> Values {
                      return {linear(b, b.data({5, 0}), 9)};
                    }});
@@ -58,10 +68,11 @@ void add_types(Cases& cases) {
                                b.product(x, b.data({40, 9}, fill, type))};
                      }});
   }
-  for (const auto& [type, result] : {std::pair(kInt8, kInt32), {kUint8, kInt32}, {kFloat16, kFloat32}}) {
-    cases.push_back({typed("widening_product", type), {{11}}, [type, result](CaseBuilder& b) -> Values {
-                       return {b.product(b.data({b.size(), 70}, integers(-128, 127), type),
-                                         b.weights({70, 19}, integers(-128, 127), type), result)};
+  for (const auto& [type, result] :
+       {std::pair(kInt8, kInt32), {kUint8, kInt32}, {kInt16, kInt32}, {kFloat16, kFloat32}}) {
+    cases.push_back({typed("widening_product", type), {{11}, {1}, {2}}, [type, result](CaseBuilder& b) -> Values {
+                       return {b.product(b.data({b.size(), 1071}, integers(-128, 127), type),
+                                         b.weights({1071, 83}, integers(-128, 127), type), result)};
                      }});
   }
   cases.push_back({"product_of_infinities", fixed(), [](CaseBuilder& b) -> Values {

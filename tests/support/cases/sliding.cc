@@ -80,10 +80,14 @@ void add_convolutions(Cases& cases) {
   add_convolution(cases, "convolution_of_inputs", 12, {18, {{3, 3}, 1, 1}, 2, false});
   add_convolution(cases, "depthwise_3x3", 88, {88, {{3, 3}, 1, 1}, 88});
   add_convolution(cases, "depthwise_5x5_strided", 19, {19, {{5, 5}, 2, 2}, 19});
+  add_convolution(cases, "depthwise_3x3_strided", 24, {24, {{3, 3}, 2, 0, 1, 1}, 24});
+  add_convolution(cases, "depthwise_5x5", 600, {600, {{5, 5}, 1, 2}, 600});
+  add_convolution(cases, "depthwise_7x7", 17, {17, {{7, 7}, 1, 3}, 17});
+  add_convolution(cases, "convolution_odd_groups_int8", 6, {20, {{3, 3}, 1, 1}, 2}, kInt8);
   add_convolution(cases, "depthwise_1d_dilated", 150, {150, {{3}, 1, 2, 2}, 150});
   add_convolution(cases, "depthwise_3d_of_inputs", 6, {6, {{2, 3, 3}, 1, 1}, 6, false});
   add_convolution(cases, "depthwise_with_multiplier", 5, {10, {{3, 3}, 1, 1}, 5});
-  for (const DType type : {kFloat16, kFloat64, kInt32}) {
+  for (const DType type : {kFloat16, kFloat64, kInt16, kInt32}) {
     add_convolution(cases, typed("convolution", type), 8, {12, {{3, 3}, 1, 1}}, type);
     add_convolution(cases, typed("depthwise", type), 8, {8, {{3, 3}, 2, 1}, 8}, type);
   }

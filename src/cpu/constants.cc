@@ -1,0 +1,77 @@
+#include "cpu/constants.h"
+
+#include <cstring>
+#include <unordered_map>
+
+#include "core/mapped_pages.h"
+#include "cpu/kernels/map.h"
+#include "ir/interpreter/compute.h"
+
+namespace glowplug::cpu {
+namespace {
+
+using Kind = ir::Step::Kind;
+
+// Operands repeat along the axes on which their size is 1.
+Tensor apply(ir::ElementOp op, const std::vector<Tensor>& operands, DType type, const Extents& extents) {
+  std::vector<Tensor> tensors;
+  std::ranges::transform(operands, std::back_inserter(tensors), aligned_to_element);
+  tensors.emplace_back(type, extents);
+  std::vector<ir::Step> steps;
+  std::vector<std::byte*> buffers;
+  for (const Tensor& tensor : tensors) {
+    Shape strides = row_major_strides(to_shape(tensor.extents()));
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      if (tensor.extents()[axis] == 1) strides[axis] = 0;
+    }
+    steps.push_back({.dtype = tensor.dtype(), .access = {static_cast<int>(buffers.size()), 0, strides}});
+    buffers.push_back(static_cast<std::byte*>(tensor.data()));
+  }
+  const int arity = static_cast<int>(operands.size());
+  steps.back().kind = Kind::kStore;
+  steps.back().arguments = {arity};
+  steps.insert(steps.end() - 1, {.kind = Kind::kApply, .dtype = type, .arguments = axis_range(0, arity), .op = op});
+  run_once([&](Planner& planner) { return std::make_unique<MapTask>(steps, extents, planner); }, {}, buffers, nullptr);
+  return tensors.back();
+}
+
+class Recipe {
+ public:
+  Tensor data(ir::Value value) {
+    if (const auto found = known_.find(value); found != known_.end()) return found->second;
+    const auto* map = value->as<ir::Map>();
+    std::vector<Tensor> operands;
+    for (const ir::Value operand : value->operands) {
+      operands.push_back(data(map != nullptr ? ir::without_broadcast(operand) : operand));
+    }
+    const Tensor result = map != nullptr ? apply(map->op, operands, value->dtype, evaluate(value->shape, {}))
+                                         : ir::interpreter::compute(*value, operands, {});
+    std::ranges::for_each(operands, release_mapped_pages);
+    return known_[value] = result;
+  }
+
+ private:
+  std::unordered_map<ir::Value, Tensor> known_;
+};
+
+}  // namespace
+
+Tensor constant_data(ir::Value constant, DType type) {
+  const Tensor data = Recipe().data(constant);
+  if (data.dtype() == type) return data;
+  Tensor cast = apply(ir::ElementOp::kCast, {data}, type, data.extents());
+  release_mapped_pages(data);
+  return cast;
+}
+
+Tensor aligned_to_element(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kString || reinterpret_cast<uintptr_t>(tensor.data()) % bytes_of(tensor.dtype()) == 0) {
+    return tensor;
+  }
+  Tensor copy(tensor.dtype(), tensor.extents());
+  std::memcpy(copy.data(), tensor.data(), tensor.bytes());
+  release_mapped_pages(tensor);
+  return copy;
+}
+
+}  // namespace glowplug::cpu
