@@ -21,6 +21,8 @@ constexpr size_t kCachedPlans = 32;
 Kernel compile_region(const KernelSource& source) {
   const ir::Value anchor = source.region.anchor;
   if (anchor == nullptr || anchor->is<ir::Scatter>()) return compile_map(source);
+  if (anchor->is<ir::Scan>()) return compile_scan(source);
+  if (anchor->is<ir::Sort>()) return compile_sort(source);
   if (anchor->stands_alone()) return compile_lone(source);
   if (anchor->is<ir::Product>()) return compile_product(source);
   if (anchor->is<ir::Convolution>()) return compile_convolution(source);

@@ -55,9 +55,9 @@ class Layout {
     if (auto viewed = expression(source).through(view)) return *viewed;
 
     AxisOrder order = natural_order(expression(source));
-    if (!reshape_strides(dense_strides(source->shape, order), source->shape, view.shape)) {
-      order = row_major_order(source->rank());
-    }
+    const auto fits = [&] { return reshape_strides(dense_strides(source->shape, order), source->shape, view.shape); };
+    if (!fits()) order = order_with_innermost(source->rank(), order.back());
+    if (!fits()) order = row_major_order(source->rank());
     return *Expression::load(*source, materialize(expression(source), order, view)).through(view);
   }
 

@@ -26,6 +26,8 @@ struct KernelSource {
 Kernel compile_map(const KernelSource& source);  // also for Scatter
 Kernel compile_reduction(const KernelSource& source);
 Kernel compile_rows(const KernelSource& source);  // Softmax, Normalize, Scan, ArgMin and ArgMax
+Kernel compile_scan(const KernelSource& source);
+Kernel compile_sort(const KernelSource& source);
 Kernel compile_product(const KernelSource& source);
 Kernel compile_convolution(const KernelSource& source);
 Kernel compile_window(const KernelSource& source);  // also for depthwise convolution

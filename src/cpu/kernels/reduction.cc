@@ -5,6 +5,7 @@
 #include "cpu/kernels/kernel.h"
 #include "cpu/kernels/row_steps.h"
 #include "cpu/loops/elements.h"
+#include "cpu/loops/folds.h"
 #include "cpu/loops/with_type.h"
 #include "cpu/tiles/tile_program.h"
 
@@ -15,8 +16,7 @@ namespace {
 using ir::Reduction;
 
 constexpr int64_t kBlockElements = 4 * TileProgram::kTileElements;
-// Results that lie side by side in memory are reduced together, if there are enough to fill a vector.
-constexpr int64_t kLeastSideBySide = 8;
+// Results that lie side by side in memory are reduced together.
 constexpr int64_t kMostSideBySide = 256;
 
 ir::ElementOp element_op_of(Reduction reduction) {
@@ -73,13 +73,13 @@ class ReductionTask final : public Task {
         bytes_(tile_bytes_of(type_)),
         combine_(element_loop(element_op_of(reduction), type_)),
         identity_(identity(reduction, steps.operand_type())),
-        side_by_side_(steps.inner_kept_size() >= kLeastSideBySide),
-        before_(side_by_side_ ? steps.before(type_, outer_axes(steps), steps.inner_kept_axes())
+        side_by_side_(steps.is_side_by_side()),
+        before_(side_by_side_ ? steps.before(type_, steps.outer_axes(), steps.inner_kept_axes())
                               : steps.before(type_, steps.kept_axes(), steps.anchor_axes()),
                 planner),
         after_(steps.after(type_, {}, steps.kept_axes()), planner),
         results_(after_.columns()),
-        length_(before_.rows() * before_.columns() / std::max<int64_t>(results_, 1)),
+        length_(steps.anchor_size()),
         lane_(std::max<int64_t>(side_by_side_ ? before_.columns() : results_, 1)),
         parts_(planner.parts_for(before_.work())) {
     if (side_by_side_) {
@@ -94,13 +94,6 @@ class ReductionTask final : public Task {
     room_ = planner.reserve_for_worker(kBlockElements * bytes_);
     totals_buffer_ = planner.shared_buffer();
     totals_ = planner.reserve_shared(chunks_ * results_ * bytes_);
-  }
-
-  static Axes outer_axes(const RowSteps& steps) {
-    Axes axes = steps.kept_axes();
-    axes.resize(axes.size() - steps.inner_kept_axes().size());
-    axes.insert(axes.end(), steps.anchor_axes().begin(), steps.anchor_axes().end());
-    return axes;
   }
 
   template <class Body>
@@ -137,6 +130,10 @@ class ReductionTask final : public Task {
   }
 
   Tile fold_columns(Tile in, Tile room, int64_t rows, int64_t columns) const {
+    if (type_ == DType::kFloat32) {
+      fold_floats(reduction_, in, room, rows, columns);
+      return room;
+    }
     for (; columns > 1; columns /= 2, in = room) {
       combine(in, in.from(0, columns / 2 * bytes_), room, rows, columns / 2);
       if (columns % 2 != 0) combine(room, in.from(0, (columns - 1) * bytes_), room, rows, 1);

@@ -39,6 +39,12 @@ RowSteps::RowSteps(const ir::Region& region, std::span<const int64_t> symbols)
 
 int64_t RowSteps::inner_kept_size() const { return IndexSpace(domain_, inner_kept_, {}).size(); }
 
+Axes RowSteps::outer_axes() const {
+  Axes axes(kept_.begin(), kept_.end() - std::ssize(inner_kept_));
+  axes.insert(axes.end(), along_.begin(), along_.end());
+  return axes;
+}
+
 ProgramSource RowSteps::before(DType type, Axes row_axes, Axes column_axes) const {
   return {.steps = std::span(region_.steps).first(anchor_),
           .wanted = {operand_, type},

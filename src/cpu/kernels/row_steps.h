@@ -16,6 +16,10 @@ class RowSteps {
   // How many elements lie along the kept axes that are closer in memory than any of the anchor's, and those axes.
   int64_t inner_kept_size() const;
   const Axes& inner_kept_axes() const { return inner_kept_; }
+  // Whether those are enough to fill a vector. If so they can be the columns, with all other axes as the rows.
+  bool is_side_by_side() const { return inner_kept_size() >= 8; }
+  Axes outer_axes() const;
+  int64_t anchor_size() const { return IndexSpace(domain_, along_, {}).size(); }
 
   ProgramSource before(DType type, Axes row_axes, Axes column_axes) const;
   ProgramSource after(DType type, Axes row_axes, Axes column_axes) const;

@@ -130,7 +130,7 @@ DType working_type(DType type) {
   return is_integer(type) && bits_of(type) < 32 ? DType::kInt32 : type;
 }
 
-ElementLoop cast_loop(DType from, DType to) {
+ElementLoop scalar_cast_loop(DType from, DType to) {
   switch (from) {
     case DType::kBool: return encoding_loop<uint8_t>(to);
     case DType::kInt32: return encoding_loop<int32_t>(to);

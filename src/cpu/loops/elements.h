@@ -16,6 +16,7 @@ DType working_type(DType type);
 
 // From any type to its working type, or from a working type to any number.
 ElementLoop cast_loop(DType from, DType to);
+ElementLoop scalar_cast_loop(DType from, DType to);
 
 // For operands of a working type, or of any type for select. Null if the operation is not defined on the type.
 ElementLoop scalar_loop(ir::ElementOp op, DType type);

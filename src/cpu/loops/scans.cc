@@ -1,5 +1,6 @@
 #include <type_traits>
 
+#include "cpu/loops/folds.h"
 #include "cpu/loops/rows.h"
 #include "cpu/loops/with_type.h"
 
@@ -40,6 +41,7 @@ void scan_rows(DType type, ir::Combine combine, Tile in, Tile out, int64_t rows,
 }
 
 void find_extremes(DType type, ir::Reduction which, Tile in, Tile out, int64_t rows, int64_t columns) {
+  if (type == DType::kFloat32) return fold_floats(which, in, out, rows, columns);
   with_working_type(type, [&]<class T>(T) {
     for (int64_t row = 0; row < rows; ++row) {
       *out.row<int64_t>(row) = find_extreme(which == ir::Reduction::kArgMax, in.row<T>(row), columns);

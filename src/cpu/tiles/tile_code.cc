@@ -165,7 +165,8 @@ class Translator {
     return emit({.kind = Kind::kChain, .arguments = {a, b}, .links = {*link_op(op, reversed)}});
   }
 
-  // Where a load or store reaches. Unless an index varies by column, one position stands for each row.
+  // Where a load or store reaches. Unless an index varies by column, one position stands for each row,
+  // and likewise the other way.
   int positions_of(int position) {
     const ir::Step& step = source_.steps[position];
     std::vector<int> indices;
@@ -175,6 +176,7 @@ class Translator {
     align(indices);
     Instruction start = access(Kind::kIndex, position);
     start.by_column = !indices.empty() && at(indices[0]).by_column;
+    start.by_row = std::ranges::any_of(indices, [&](int index) { return at(index).by_row; });
     int positions = emit(start);
     for (size_t which = 0; which < indices.size(); ++which) {
       positions = emit({.kind = Kind::kLookup,

@@ -56,9 +56,10 @@ struct Instruction {
   int buffer = -1;
   int track = -1;
   int64_t offset = 0;
-  int64_t row_stride = 0;     // in elements
-  int64_t column_stride = 0;  // of a fetch or put, what is added to a position that is not by column
-  int64_t extent = 0;         // of a lookup, whose stride is `offset`
+  // In elements. A fetch or put adds them to positions that are not by row, or not by column.
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+  int64_t extent = 0;  // of a lookup, whose stride is `offset`
   const ir::Step* step = nullptr;
 
   int64_t bytes = 0;     // of an element in a tile

@@ -50,6 +50,7 @@ void write_element(DType type, std::byte* buffer, int64_t position, const std::b
 
 template <int64_t kBytes>
 void gather(const std::byte* buffer, const int64_t* positions, std::byte* out, int64_t count) {
+#pragma GCC unroll 4
   for (int64_t index = 0; index < count; ++index)
     std::memcpy(out + index * kBytes, buffer + positions[index] * kBytes, kBytes);
 }
@@ -199,6 +200,10 @@ class TileProgram::TileRun {
     return out;
   }
 
+  int64_t row_shift(const Instruction& access, int positions) const {
+    return code_.instructions[positions].by_row ? 0 : access.row_stride;
+  }
+
   // Calls visit(position, element) for each element of `elements`, or visit_row(grid in the buffer, grid in the tile)
   // where a whole row can be copied.
   template <class Visit, class VisitRow>
@@ -208,14 +213,16 @@ class TileProgram::TileRun {
     const bool whole_rows = !listed && access.dtype != DType::kString && !is_sub_byte(access.dtype);
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t* at = values_[positions].row<int64_t>(row);
+      const int64_t shift = row * row_shift(access, positions);
       auto* element = elements.row<std::byte>(row);
       if (whole_rows) {
-        visit_row(Grid{worker_.buffers[access.buffer] + *at * access.bytes, 0, access.column_stride * access.bytes},
-                  Grid{element, 0, access.bytes});
+        visit_row(
+            Grid{worker_.buffers[access.buffer] + (*at + shift) * access.bytes, 0, access.column_stride * access.bytes},
+            Grid{element, 0, access.bytes});
         continue;
       }
       for (int64_t column = 0; column < columns; ++column) {
-        visit(listed ? at[column] : *at + column * access.column_stride, element + column * access.bytes);
+        visit(shift + (listed ? at[column] : *at + column * access.column_stride), element + column * access.bytes);
       }
     }
   }
@@ -227,7 +234,8 @@ class TileProgram::TileRun {
     const int64_t columns = columns_of(fetch);
     if (code_.instructions[positions].by_column && fetch.bytes == 4) {
       for (int64_t row = 0; row < rows_of(fetch); ++row) {
-        gather<4>(buffer, values_[positions].row<int64_t>(row), out.row<std::byte>(row), columns);
+        gather<4>(buffer + row * row_shift(fetch, positions) * 4, values_[positions].row<int64_t>(row),
+                  out.row<std::byte>(row), columns);
       }
       return out;
     }

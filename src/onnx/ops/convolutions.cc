@@ -14,7 +14,7 @@ Expr dilate(const Expr& weights, int axis, int64_t dilation) {
 }
 
 // Outputs whose positions differ by whole strides use the same taps, so each such phase is an ordinary convolution.
-// [C, M / groups, kernel...] -> [M * phases, C / groups, ceil(kernel / strides)...]
+// [C, M / groups, kernel...] -> [groups * phases * M / groups, C / groups, ceil(kernel / strides)...]
 Expr weights_by_phase(Expr weights, const Extents& strides, int64_t groups) {
   const int rank = static_cast<int>(strides.size());
   weights = weights.regroup(0, 1, {groups, floor_div(weights.size(0), groups)});
@@ -28,8 +28,9 @@ Expr weights_by_phase(Expr weights, const Extents& strides, int64_t groups) {
     tap_axes.push_back(axis);
     phase_axes.push_back(axis + 1);
   }
-  std::vector<int> order{0, 2};
+  std::vector<int> order{0};
   order.insert(order.end(), phase_axes.begin(), phase_axes.end());
+  order.push_back(2);
   order.insert(order.end(), tap_axes.begin(), tap_axes.end());
   weights = weights.transpose(order);
   return weights.regroup(0, 2 + rank, {element_count(part_of(weights.shape(), 0, 2 + rank))});
@@ -42,16 +43,18 @@ Expr spread(const Lowering& c, const Expr& x, const Expr& weights, const Extents
   const Expr phased = weights_by_phase(weights, strides, groups);
   ir::Convolution how{{Extents(rank, 1), Extents(rank, 1), {}}, groups};
   Shape positions;
-  std::vector<int> order{0, 1};
+  std::vector<int> order{0, 1, 2 + rank};
   Shape shape{x.size(0), weights.size(1) * groups};
   for (int i = 0; i < rank; ++i) {
     how.sliding.pads.push_back(phased.size(2 + i) - 1);
     positions.push_back(x.size(2 + i) + how.sliding.pads[i]);
-    order.insert(order.end(), {2 + rank + i, 2 + i});
+    order.insert(order.end(), {3 + rank + i, 2 + i});
     shape.push_back(positions[i] * strides[i]);
   }
   const Expr phases = c.wrap(c.builder.convolution(x.value(), phased.value(), how, positions));
-  return phases.regroup(1, 1, joined({shape[1]}, to_shape(strides))).transpose(order).reshape(shape);
+  return phases.regroup(1, 1, joined(joined({groups}, to_shape(strides)), {weights.size(1)}))
+      .transpose(order)
+      .reshape(shape);
 }
 
 void conv_transpose(Lowering& c) {

@@ -65,6 +65,15 @@ void add_reductions(Cases& cases) {
            return {b.scan(x, {ir::Combine::kSum, 1}), b.sum(b.scan(b.map(kNeg, {x}), {ir::Combine::kProduct, 0}), x)};
          }});
   }
+  cases.push_back({"scans_side_by_side", {{300, 20}, {7, 1100}}, [](CaseBuilder& b) -> Values {
+                     return {b.scan(b.data({2, b.size(0), b.size(1)}, normal(1)), {ir::Combine::kSum, 1})};
+                   }});
+  for (const DType type : {kFloat32, kInt32}) {
+    cases.push_back({typed("first_in_order", type), {{5}, {0}, {70}}, [type](CaseBuilder& b) -> Values {
+                       const ir::Value keys = b.data({3, 70, 1}, edge_values(), type);
+                       return {b.sort(keys, {true}, b.size()), b.sort(keys, {false}, b.size())};
+                     }});
+  }
 }
 
 void add_softmaxes(Cases& cases) {

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cpu/loops/tile.h"
+#include "ir/primitives.h"
+
+// Loops that take each fp32 row, which is never empty, to one element of a row of `out`.
+namespace glowplug::cpu {
+
+// The element is an int64 for kArgMin and kArgMax, and otherwise a float. kMean gives the sum.
+void fold_floats(ir::Reduction reduction, Tile in, Tile out, int64_t rows, int64_t columns);
+
+}  // namespace glowplug::cpu
