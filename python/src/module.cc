@@ -103,7 +103,6 @@ NB_MODULE(_core, module) {
 
   module.def(
       "gpu_problems", [] { return gpu::report().problems; }, nb::call_guard<nb::gil_scoped_release>());
-  module.def("supported_operators", &supported_operators);
   module.def("add_nvrtc_directory", &gpu::add_nvrtc_directory);
   module.def("set_log_level", [](int level) { set_log_level(static_cast<LogLevel>(level)); });
 }

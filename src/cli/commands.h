@@ -35,6 +35,9 @@ void bench(const ModelRequest& request, const BenchSettings& settings);
 
 void explain(const ModelRequest& request, bool json);
 
+// As a Markdown table.
+void list_operators();
+
 // Throws, after its report, if `options` ask for a GPU that cannot be used.
 void doctor(const Options& options);
 

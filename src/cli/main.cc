@@ -197,12 +197,15 @@ int parse_and_execute(int argc, char** argv) {
     doctor(request.options);
   });
 
+  app.add_subcommand("operators", "List the supported operators")->callback(list_operators);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   }
-  if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (run, bench, explain, test or doctor)");
+  if (app.get_subcommands().empty())
+    throw CLI::RequiredError("A command (run, bench, explain, test, doctor or operators)");
   if (std::fflush(stdout) != 0) fail(ErrorKind::kInvalidArgument, "cannot write to standard output");
   return status;
 }

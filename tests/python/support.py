@@ -45,9 +45,9 @@ def assert_same(got, want):
     np.testing.assert_array_equal(got, want, strict=True)
 
 
-def start(*arguments):
+def start(*arguments, timeout=120):
     command = [sys.executable, "-m", "glowplug", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
 
 
 def program(*arguments):
