@@ -116,7 +116,7 @@ class Graph:
 
 
 def is_exact(op_type, arrays):
-    """Whether the evaluator gives the result to the last bit. Integers may wrap, but not on their way from or to a float."""
+    """Whether the evaluator is right to the last bit. Integers may wrap, but not on their way from a float."""
     if op_type in ("Gather", "ReduceMax") and any(array.size == 0 for array in arrays):
         return False  # the evaluator loses the shape of the one, and the identity of the other
     if all(array.dtype.kind in "iub" for array in arrays):
