@@ -19,7 +19,7 @@ const Tensor& string_input(const HostCall& call, size_t index) {
   return tensor;
 }
 
-void concatenate(HostCall& call) {
+void concat_strings(HostCall& call) {
   Assumptions none;
   ir::Builder builder(none);
   const Shape shape = builder.common_shape(to_shape(call.tensor(0).extents()), to_shape(call.tensor(1).extents()));
@@ -155,7 +155,7 @@ void regex_full_match(HostCall& call) {
 }  // namespace
 
 void add_strings(Registry& registry) {
-  registry.add_host("StringConcat", concatenate);
+  registry.add_host("StringConcat", concat_strings);
   registry.add_host("StringSplit", split_all);
   registry.add_host("StringNormalizer", normalize_strings);
   registry.add_host("RegexFullMatch", regex_full_match);

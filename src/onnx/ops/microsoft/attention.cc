@@ -58,7 +58,7 @@ void attend_projected(Lowering& c, const Expr& projected, size_t mask_input, siz
   if (c.node.has_output(1)) c.set(1, stack({a.keys, a.values}, 0));
 }
 
-void attention(Lowering& c) {
+void projecting_attention(Lowering& c) {
   const Expr product = matmul(c.input(0, 3), c.input(1, 2));
   attend_projected(c, c.node.has_input(2) ? product + c.input(2, 1) : product, 3, 4, c.optional_input(5));
 }
@@ -101,7 +101,7 @@ Expr rotate_at(const Lowering& c, const Expr& x, const Expr& positions, size_t f
   return rotate(c, x, rows(first_table), rows(first_table + 1), width, interleaved);
 }
 
-void rotary_embedding(Lowering& c) {
+void rotate_by_position(Lowering& c) {
   refuse_if(c.node.flag("is_packed_batching"), "is_packed_batching");
   const Expr given = c.input(0);
   const bool is_merged = given.rank() == 3;
@@ -169,11 +169,11 @@ void group_query_attention(Lowering& c) {
 }  // namespace
 
 void add_microsoft_attention(Registry& registry) {
-  registry.add("com.microsoft.Attention", attention);
+  registry.add("com.microsoft.Attention", projecting_attention);
   registry.add("com.microsoft.QAttention", quantized_attention);
   registry.add("com.microsoft.MultiHeadAttention", multi_head_attention);
   registry.add("com.microsoft.GroupQueryAttention", group_query_attention);
-  registry.add("com.microsoft.RotaryEmbedding", rotary_embedding);
+  registry.add("com.microsoft.RotaryEmbedding", rotate_by_position);
 }
 
 }  // namespace glowplug::importer

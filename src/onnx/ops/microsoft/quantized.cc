@@ -24,13 +24,13 @@ void global_average_pool(Lowering& c) {
   set_quantized(c, x.reduce(Reduction::kMean, axes), 3, c.input(0).dtype());
 }
 
-void concatenate(Lowering& c) {
+void quantized_concat(Lowering& c) {
   std::vector<Expr> parts{real_input(c, 2)};
   for (size_t first = 5; first < c.node.inputs.size(); first += 3) parts.push_back(real_input(c, first));
   set_quantized(c, concat(parts, c.axis(parts[0])), 0, c.input(2).dtype());
 }
 
-void gemm(Lowering& c) {
+void quantized_gemm(Lowering& c) {
   Quantized a = quantized_input(c, 0, 1, 2);
   Quantized b = quantized_input(c, 3, 4, 5);
   if (c.node.flag("transA")) a.values = a.values.transpose({1, 0});
@@ -54,8 +54,8 @@ void add_microsoft_quantized(Registry& registry) {
   registry.add("com.microsoft.QLinearSigmoid",
                [](Lowering& c) { set_quantized(c, sigmoid(real_input(c, 0)), 3, c.input(0).dtype()); });
   registry.add("com.microsoft.QLinearGlobalAveragePool", global_average_pool);
-  registry.add("com.microsoft.QLinearConcat", concatenate);
-  registry.add("com.microsoft.QGemm", gemm);
+  registry.add("com.microsoft.QLinearConcat", quantized_concat);
+  registry.add("com.microsoft.QGemm", quantized_gemm);
   registry.add("com.microsoft.DynamicQuantizeMatMul", [](Lowering& c) {
     set_biased(c, real_product(quantize_dynamically(c.input(0)), quantized_input(c, 1, 2, 3)), 4);
   });
