@@ -28,7 +28,7 @@ struct ProgramSource {
   ir::Combine combine = ir::Combine::kReplace;  // for stores with lookups
 };
 
-inline constexpr size_t kMostLinks = 8;
+inline constexpr size_t kMostLinks = 12;
 
 struct Instruction {
   enum class Kind : uint8_t {

@@ -178,7 +178,9 @@ class TileProgram::TileRun {
     std::array<Link, kMostLinks> links;
     for (size_t index = 0; index < chain.links.size(); ++index) {
       const int operand = chain.arguments[index + 1];
-      links[index] = {chain.links[index], values_[operand], code_.instructions[operand].by_column != chain.by_column};
+      links[index].op = chain.links[index];
+      links[index].operand = values_[operand];
+      links[index].repeated = code_.instructions[operand].by_column != chain.by_column;
     }
     run_chain(values_[chain.arguments[0]], std::span(links).first(chain.links.size()), out, rows, columns);
   }
