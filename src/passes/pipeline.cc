@@ -11,7 +11,7 @@ ir::Schedule schedule(ir::Graph graph, Assumptions& assumptions, const ir::Sched
   ir::Schedule scheduled = lay_out(std::move(graph), assumptions, rules);
   fuse(scheduled, rules);
   if (rules.narrow_to_fp16) narrow_to_fp16(scheduled);
-  if (rules.fold_norms) fold_norms(scheduled, assumptions, rules);
+  if (rules.narrow_to_fp16 && rules.fold_norms) fold_norms(scheduled, assumptions, rules);
   return scheduled;
 }
 
