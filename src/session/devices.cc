@@ -21,8 +21,8 @@ std::unique_ptr<Provider> make_gpu(const Options& options) {
 
 std::unique_ptr<Provider> choose_gpu(const Options& options) {
   if (options.device == Device::kCpu) return nullptr;
-  if (options.device == Device::kGpu || options.gpu_build_only) return make_gpu(options);
-  if (gpu::report().cards.empty()) return nullptr;
+  if (options.device == Device::kGpu || options.gpu_build_only || options.strict) return make_gpu(options);
+  if (options.device == Device::kAuto && gpu::report().cards.empty()) return nullptr;
   try {
     return make_gpu(options);
   } catch (const Error& error) {

@@ -2,64 +2,25 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <numeric>
 
 #include "core/error.h"
+#include "session/option_text.h"
+#include "session/ort_option_table.h"
 
 namespace glowplug {
 namespace {
 
-// option_table() has the row's key and values, so Options::set words the error.
-struct BadValue {};
-
-std::string_view trimmed(std::string_view text) {
-  const auto is_space = [](unsigned char c) { return std::isspace(c) != 0; };
-  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
-  return text;
-}
-
-std::string lowercase(std::string_view text) {
-  std::string result(text);
-  std::ranges::transform(result, result.begin(), [](unsigned char c) { return std::tolower(c); });
-  return result;
-}
-
-template <class T>
-T one_of(std::string_view text, std::initializer_list<std::pair<std::string_view, T>> choices) {
-  const std::string word = lowercase(text);
-  for (const auto& [name, value] : choices) {
-    if (name == word) return value;
-  }
-  throw BadValue{};
-}
-
-bool to_bool(std::string_view text) {
-  return one_of<bool>(text, {{"true", true}, {"false", false}, {"1", true}, {"0", false}});
-}
-
-int to_count(std::string_view text) {
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || value < 0) throw BadValue{};
-  return value;
-}
-
-std::vector<std::string> to_list(std::string_view text) {
-  std::vector<std::string> items;
-  while (!text.empty()) {
-    const size_t length = std::min(text.find(','), text.size());
-    if (const auto item = trimmed(text.substr(0, length)); !item.empty()) items.emplace_back(item);
-    text.remove_prefix(std::min(length + 1, text.size()));
-  }
-  return items;
-}
+using namespace option_text;
 
 constexpr auto kOptions = std::to_array<OptionSpec>({
-    {"device", "auto|gpu|cpu", "auto", "Where to run. auto takes the GPU if one works, and otherwise the CPU.",
+    {"device", "auto|gpu|cpu|prefer_gpu", "auto",
+     "Where to run. auto takes the GPU if one works, and otherwise the CPU. prefer_gpu also warns when it takes the "
+     "CPU.",
      [](Options& o, std::string_view v) {
-       o.device = one_of<Device>(v, {{"auto", Device::kAuto}, {"gpu", Device::kGpu}, {"cpu", Device::kCpu}});
+       o.device = one_of<Device>(
+           v,
+           {{"auto", Device::kAuto}, {"gpu", Device::kGpu}, {"cpu", Device::kCpu}, {"prefer_gpu", Device::kPreferGpu}});
      }},
     {"precision", "fp32|fp16", "fp32",
      "fp16 stores activations and weights in half precision on the GPU, and accumulates in fp32. A part of the model "
@@ -71,7 +32,7 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      [](Options& o, std::string_view v) { o.device_id = to_count(v); }},
     {"threads", "0, 1, 2, ...", "0", "Threads of the CPU provider. 0 means one for each core.",
      [](Options& o, std::string_view v) { o.threads = to_count(v); }},
-    {"op_types_to_exclude", "operator names, separated by commas", "", "Operators to run on the CPU, not on the GPU.",
+    {"op_types_to_exclude", "operator names, separated by commas", "", "Operators to leave to excluded_device.",
      [](Options& o, std::string_view v) { o.op_types_to_exclude = to_list(v); }},
     {"optimize", "true|false", "true", "false turns off simplification and fusion, to track down a wrong result.",
      [](Options& o, std::string_view v) { o.optimize = to_bool(v); }},
@@ -84,6 +45,42 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      [](Options& o, std::string_view v) { o.gpu_tune = to_bool(v); }},
     {"gpu_serial", "true|false", "false", "Run kernels one at a time and reuse no buffer, to track down a race.",
      [](Options& o, std::string_view v) { o.gpu_serial = to_bool(v); }},
+    {"nodes_to_exclude", "node names, separated by commas", "", "Nodes to leave to excluded_device.",
+     [](Options& o, std::string_view v) { o.nodes_to_exclude = to_list(v); }},
+    {"excluded_device", "cpu|gpu", "cpu",
+     "Where excluded nodes run. On the GPU they are not fused, and keep their declared types.",
+     [](Options& o, std::string_view v) {
+       o.excluded_device = one_of<Device>(v, {{"cpu", Device::kCpu}, {"gpu", Device::kGpu}});
+     }},
+    {"min_subgraph_size", "1, 2, 3, ...", "1", "A partition with fewer nodes is left to excluded_device.",
+     [](Options& o, std::string_view v) { o.min_subgraph_size = to_count(v); }},
+    {"dump_subgraphs", "true|false", "false", "Write each GPU partition to the current folder, as an ONNX model.",
+     [](Options& o, std::string_view v) { o.dump_subgraphs = to_bool(v); }},
+    {"strict", "true|false", "false", "Make it an error for any node to fall back to the CPU.",
+     [](Options& o, std::string_view v) { o.strict = to_bool(v); }},
+    {"cache", "true|false", "true", "Keep compiled kernels and tuned choices on disk.",
+     [](Options& o, std::string_view v) { o.cache = to_bool(v); }},
+    {"cache_dir", "a folder", "",
+     "Where the cache is. The default is GLOWPLUG_CACHE_DIR, or else glowplug in the user's cache folder.",
+     [](Options& o, std::string_view v) { o.cache_dir = v; }},
+    {"cache_max_bytes", "a number of bytes", "1073741824",
+     "Over this size, the cache drops the entries that were used least recently.",
+     [](Options& o, std::string_view v) { o.cache_max_bytes = to_number<uint64_t>(v); }},
+    {"gpu_mem_limit", "a number of bytes", "0", "The most GPU memory that the session may allocate. 0 means no limit.",
+     [](Options& o, std::string_view v) { o.gpu_mem_limit = to_number<uint64_t>(v); }},
+    {"user_compute_stream", "a CUDA stream's address, in decimal", "0",
+     "Each call first waits for the work that is queued on this stream.",
+     [](Options& o, std::string_view v) { o.user_compute_stream = to_number<uint64_t>(v); }},
+    {"deterministic", "true|false", "false", "Give the same bits for the same inputs, whatever ran before.",
+     [](Options& o, std::string_view v) { o.deterministic = to_bool(v); }},
+    {"profile_min_shapes", "shapes, as in ids:1x8,mask:1x8", "",
+     "The smallest shapes to build for at load. Repeat the names for more profiles.",
+     [](Options& o, std::string_view v) { o.profile_min_shapes = v; }},
+    {"profile_opt_shapes", "shapes, as in ids:1x8,mask:1x8", "", "The shapes to build and tune for at load.",
+     [](Options& o, std::string_view v) { o.profile_opt_shapes = v; }},
+    {"profile_max_shapes", "shapes, as in ids:1x8,mask:1x8", "",
+     "The largest shapes to build for at load. Larger ones still run.",
+     [](Options& o, std::string_view v) { o.profile_max_shapes = v; }},
 });
 
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -100,20 +97,32 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+std::string_view nearest_key(std::string_view key) {
+  std::vector<std::string_view> keys;
+  for (const OptionSpec& spec : kOptions) keys.push_back(spec.key);
+  for (const OrtOption& option : ort_option_table()) keys.push_back(option.name);
+  return std::ranges::min(keys, {}, [&](std::string_view each) { return edit_distance(key, each); });
+}
+
 }  // namespace
 
 std::span<const OptionSpec> option_table() { return kOptions; }
 
 void Options::set(std::string_view key, std::string_view value) {
   key = trimmed(key);
-  const OptionSpec& nearest =
-      *std::ranges::min_element(kOptions, {}, [&](const OptionSpec& spec) { return edit_distance(key, spec.key); });
-  if (nearest.key != key)
-    fail(ErrorKind::kInvalidArgument, "unknown option '{}'; the nearest is '{}'", key, nearest.key);
+  const auto ort_options = ort_option_table();
+  const auto ort = std::ranges::find(ort_options, key, &OrtOption::name);
+  const bool is_ort = ort != ort_options.end();
+  const auto* spec = std::ranges::find(kOptions, is_ort ? ort->key : key, &OptionSpec::key);
+  if (!is_ort && spec == kOptions.end()) {
+    fail(ErrorKind::kInvalidArgument, "unknown option '{}'; the nearest is '{}'", key, nearest_key(key));
+  }
   try {
-    nearest.apply(*this, trimmed(value));
+    if (spec == kOptions.end()) return ort->apply(*this, trimmed(value));
+    spec->apply(*this, trimmed(value));
   } catch (const BadValue&) {
-    fail(ErrorKind::kInvalidArgument, "option '{}' is '{}', expected {}", key, value, nearest.values);
+    fail(ErrorKind::kInvalidArgument, "option '{}' is '{}', expected {}", key, value,
+         spec == kOptions.end() ? ort->values : spec->values);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -7,8 +8,8 @@
 
 namespace glowplug {
 
-// kAuto takes the GPU if one works, and otherwise the CPU. kGpu fails, with the cause, if none does.
-enum class Device { kAuto, kGpu, kCpu };
+// Where no GPU works, kAuto takes the CPU, kPreferGpu takes it with a warning, and kGpu fails with the cause.
+enum class Device { kAuto, kGpu, kCpu, kPreferGpu };
 enum class Precision { kFp32, kFp16 };
 
 // Every field has a row in option_table().
@@ -24,7 +25,25 @@ struct Options {
   bool gpu_tune = false;
   bool gpu_serial = false;
 
-  // Throws for an unknown key (naming the nearest) or a bad value (naming what is allowed).
+  std::vector<std::string> nodes_to_exclude;
+  Device excluded_device = Device::kCpu;
+  int min_subgraph_size = 1;
+  bool dump_subgraphs = false;
+  bool strict = false;
+
+  bool cache = true;
+  std::string cache_dir;
+  uint64_t cache_max_bytes = uint64_t{1} << 30;
+
+  uint64_t gpu_mem_limit = 0;
+  uint64_t user_compute_stream = 0;
+  bool deterministic = false;
+  std::string profile_min_shapes;
+  std::string profile_opt_shapes;
+  std::string profile_max_shapes;
+
+  // Takes the keys of option_table(), and the names of ONNX Runtime's provider options. Throws for an unknown key
+  // (naming the nearest) or a bad value (naming what is allowed).
   void set(std::string_view key, std::string_view value);
 };
 

@@ -1,0 +1,79 @@
+#include "session/ort_providers.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "core/error.h"
+#include "session/ort_option_table.h"
+
+namespace glowplug {
+namespace {
+
+void apply_variable(Options& options, const std::string& variable, std::string_view key) {
+  const char* value = std::getenv(variable.c_str());
+  if (value == nullptr || *value == '\0') return;
+  try {
+    options.set(key, value);
+  } catch (const Error& error) {
+    throw error.within(variable);
+  }
+}
+
+void apply_tensorrt_variables(Options& options) {
+  constexpr std::string_view kPrefix = "trt_";
+  for (const OrtOption& option : ort_option_table()) {
+    if (!option.name.starts_with(kPrefix)) continue;
+    std::string name(option.name.substr(kPrefix.size()));
+    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
+    apply_variable(options, "ORT_TENSORRT_" + name, option.name);
+  }
+  apply_variable(options, "ORT_TENSORRT_CACHE_PATH", "trt_engine_cache_path");
+  apply_variable(options, "ORT_TENSORRT_GLOBAL_CACHE_PATH", "trt_timing_cache_path");
+  apply_variable(options, "ORT_DUMP_EP_CONTEXT_MODEL", "trt_dump_ep_context_model");
+}
+
+void apply_provider(Options& options, const ProviderRequest& provider) {
+  if (std::ranges::count(kProviderNames, provider.name) == 0) {
+    fail(ErrorKind::kInvalidArgument, "unknown provider '{}'; the providers are {}", provider.name,
+         fmt::join(kProviderNames, ", "));
+  }
+  if (provider.options.contains("device")) {
+    fail(ErrorKind::kInvalidArgument, "{} takes no option 'device': the list of providers chooses the device",
+         provider.name);
+  }
+  if (provider.name == kTensorrtProvider && provider.options.empty()) apply_tensorrt_variables(options);
+  for (const auto& [key, value] : provider.options) options.set(key, value);
+}
+
+}  // namespace
+
+void apply_providers(Options& options, std::span<const ProviderRequest> providers) {
+  if (providers.empty()) return;
+  const auto cpu = std::ranges::find(providers, kCpuProvider, &ProviderRequest::name);
+  const auto reached = providers.first(std::min<size_t>(cpu - providers.begin() + 1, providers.size()));
+  Options unused;  // the CPU takes every node, so providers after it are only checked
+  for (const ProviderRequest& provider : providers.subspan(reached.size())) apply_provider(unused, provider);
+
+  if (reached.size() > 1 && reached[0].name != kCudaProvider && reached[1].name == kCudaProvider) {
+    options.excluded_device = Device::kGpu;
+  }
+  for (size_t i = reached.size(); i-- > 0;) apply_provider(options, reached[i]);
+  options.device = cpu == providers.end() ? Device::kGpu : Device::kPreferGpu;
+  if (cpu == providers.begin()) options.device = Device::kCpu;
+}
+
+void apply_session_entry(Options& options, std::string_view key, std::string_view value) {
+  constexpr std::string_view kPrefix = "glowplug.";
+  try {
+    if (key == "session.disable_cpu_ep_fallback") options.set("strict", value);
+    if (key == "ep.context_enable") options.set("trt_dump_ep_context_model", value);
+  } catch (const Error& error) {
+    throw error.within(std::string(key));
+  }
+  if (key.starts_with(kPrefix)) options.set(key.substr(kPrefix.size()), value);
+}
+
+}  // namespace glowplug
