@@ -10,7 +10,7 @@
 namespace glowplug::cpu {
 namespace {
 
-using Kind = ir::Step::Kind;
+using StepKind = ir::Step::Kind;
 
 // Operands repeat along the axes on which their size is 1.
 Tensor apply(ir::ElementOp op, const std::vector<Tensor>& operands, DType type, const Extents& extents) {
@@ -28,9 +28,9 @@ Tensor apply(ir::ElementOp op, const std::vector<Tensor>& operands, DType type, 
     buffers.push_back(static_cast<std::byte*>(tensor.data()));
   }
   const int arity = static_cast<int>(operands.size());
-  steps.back().kind = Kind::kStore;
+  steps.back().kind = StepKind::kStore;
   steps.back().arguments = {arity};
-  steps.insert(steps.end() - 1, {.kind = Kind::kApply, .dtype = type, .arguments = axis_range(0, arity), .op = op});
+  steps.insert(steps.end() - 1, {.kind = StepKind::kApply, .dtype = type, .arguments = axis_range(0, arity), .op = op});
   run_once([&](Planner& planner) { return std::make_unique<MapTask>(steps, extents, planner); }, {}, buffers, nullptr);
   return tensors.back();
 }

@@ -9,7 +9,7 @@
 namespace glowplug::cpu {
 namespace {
 
-enum Axis : uint8_t { kBatch, kChannel, kY, kX };
+enum ImageAxis : uint8_t { kImage = 0, kY = kFirstSpatialAxis, kX };
 
 constexpr int64_t kTaps = 9;
 // With fewer channels, the error of the transforms is more than that of the short direct sum.
@@ -24,11 +24,11 @@ constexpr int64_t kLeastBlockPatches = 6 * kTileRows;
 constexpr int64_t kPatchesPerFinish = 10;
 
 int64_t patches_in(const Extents& result) {
-  return result[kBatch] * divide_up(result[kY], kResultSide) * divide_up(result[kX], kResultSide);
+  return result[kImage] * divide_up(result[kY], kResultSide) * divide_up(result[kX], kResultSide);
 }
 
 PanelLayout layout_of(const Strided& filters) {
-  return {DType::kFloat32, filters.extents[kChannel], filters.extents[0]};
+  return {DType::kFloat32, filters.extents[kChannelAxis], filters.extents[0]};
 }
 
 // Each item transforms a block of patches, and then takes bands of filters through 25 products and back to pixels.
@@ -41,8 +41,8 @@ class WinogradTask final : public Task {
         symbols_(planner.symbols().begin(), planner.symbols().end()),
         packed_(winograd_filters(filters)),
         layout_(layout_of(filters.view())),
-        image_(staging_.stage({schedule, region.operands[0], symbols_}, DType::kFloat32, kChannel, planner)),
-        channels_(image_.extents[kChannel]),
+        image_(staging_.stage({schedule, region.operands[0], symbols_}, DType::kFloat32, kChannelAxis, planner)),
+        channels_(image_.extents[kChannelAxis]),
         result_(evaluate(region.domain, symbols_)),
         pads_(evaluate(region.anchor->as<ir::Convolution>()->sliding.pads, symbols_)),
         across_(divide_up(result_[kX], kResultSide)),
@@ -53,9 +53,9 @@ class WinogradTask final : public Task {
                    .given = {0},
                    .domain = result_,
                    .row_axes = pixel_axes(4),
-                   .column_axes = {kChannel}},
+                   .column_axes = {kChannelAxis}},
                   planner) {
-    divide_work(planner.threads_for(product_work(patches_, result_[kChannel], kPatchTerms * channels_)));
+    divide_work(planner.threads_for(product_work(patches_, result_[kChannelAxis], kPatchTerms * channels_)));
     for (int64_t patch = 0; patch < block_patches_; ++patch) patch_offsets_.push_back(patch * channels_);
     term_pitch_ = odd_pitch(block_patches_ * channels_ * kFloatBytes);
     sum_pitch_ = odd_pitch(block_patches_ * kBandColumns * kFloatBytes);
@@ -66,14 +66,14 @@ class WinogradTask final : public Task {
 
   void run(const Context& context) const override {
     staging_.run(context);
-    const int64_t parts = divide_up(result_[kChannel], part_columns_);
+    const int64_t parts = divide_up(result_[kChannelAxis], part_columns_);
     std::atomic<bool> finite = true;
     context.shared_if(worth_sharing_)
         .for_each(divide_up(patches_, block_patches_) * parts, [&](int64_t item, const Worker& worker) {
           const int64_t first = item / parts * block_patches_;
           const int64_t column = item % parts * part_columns_;
           const Block part{first, std::min(block_patches_, patches_ - first), column,
-                           std::min(part_columns_, result_[kChannel] - column)};
+                           std::min(part_columns_, result_[kChannelAxis] - column)};
           if (!run_part(worker, part)) finite = false;
         });
     if (!finite) run_directly(context);
@@ -90,11 +90,11 @@ class WinogradTask final : public Task {
   void divide_work(int64_t threads) {
     worth_sharing_ = threads > 1;
     const int64_t most = std::max(kBlockTermBytes / (kPatchTerms * channels_ * kFloatBytes), kLeastBlockPatches);
-    const int64_t bands = divide_up(result_[kChannel], kBandColumns);
+    const int64_t bands = divide_up(result_[kChannelAxis], kBandColumns);
     const int64_t blocks = divide_up(patches_, most);
     const int64_t parts = blocks >= 2 * threads ? 1 : std::min(bands, threads / std::gcd(blocks, threads));
     part_columns_ = divide_up(bands, parts) * kBandColumns;
-    block_patches_ = choose_block_rows(patches_, most, divide_up(result_[kChannel], part_columns_), threads);
+    block_patches_ = choose_block_rows(patches_, most, divide_up(result_[kChannelAxis], part_columns_), threads);
   }
 
   Corner corner_of(int64_t patch) const {
@@ -118,7 +118,7 @@ class WinogradTask final : public Task {
   }
 
   Patch pixels_of(const Worker& worker, const Corner& corner) const {
-    const auto* image = reinterpret_cast<const float*>(image_.data(worker, corner.batch * image_.strides[kBatch]));
+    const auto* image = reinterpret_cast<const float*>(image_.data(worker, corner.batch * image_.strides[kImage]));
     Patch pixels;
     auto* pixel = pixels.data();
     for (int64_t y = corner.y - pads_[0]; y < corner.y - pads_[0] + kPatchSide; ++y) {
@@ -211,7 +211,7 @@ bool winograd_pays(const ir::Region& region, const ConstantOperand& filters, std
   }
   const Extents result = evaluate(region.domain, symbols);
   const int64_t patches = patches_in(result);
-  const int64_t channels = shape[kChannel];
+  const int64_t channels = shape[kChannelAxis];
   const int64_t cost = patches * kPatchTerms * (channels * shape[0] + kTransformCost * (channels + shape[0]));
   return channels >= kLeastChannels && patches >= kLeastPatches && cost < element_count(result) * kTaps * channels;
 }
@@ -222,8 +222,8 @@ const std::byte* winograd_filters(const ConstantOperand& filters) {
   const int64_t pitch = odd_pitch(layout.bytes());
   return filters.packed({kWinogradPanels}, kPatchTerms * pitch, [&](const std::byte* first, std::byte* target) {
     const WinogradLoops loops = winograd_loops();
-    const int64_t channels = view.extents[kChannel];
-    const Matrices matrices{{}, view.space({kChannel, kY, kX}), view.extents[0], view.strides[0]};
+    const int64_t channels = view.extents[kChannelAxis];
+    const Matrices matrices{{}, view.space({kChannelAxis, kY, kX}), view.extents[0], view.strides[0]};
     const Tensor room(DType::kFloat32, {channels * kTaps, layout.width()});
     const Tile taps{static_cast<std::byte*>(room.data()), layout.width() * kFloatBytes};
     for (int64_t column = 0; column < matrices.columns; column += layout.width()) {

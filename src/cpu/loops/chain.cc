@@ -27,6 +27,7 @@ HWY_INLINE void follow(LinkOp op, Registers& tile, const Operand& operand) {
     GLOWPLUG_LINK(kDivInto, hn::Div(y, x))
     GLOWPLUG_LINK(kMin, minimum(x, y))
     GLOWPLUG_LINK(kMax, maximum(x, y))
+    GLOWPLUG_LINK(kWhereNegative, hn::IfThenElse(hn::Lt(y, splat(0)), x, y))
   }
 #undef GLOWPLUG_LINK
 }

@@ -9,7 +9,8 @@
 // Several steps of fp32 arithmetic in one pass, with the running value in registers.
 namespace glowplug::cpu {
 
-enum class LinkOp : uint8_t { kAdd, kSub, kSubFrom, kMul, kDiv, kDivInto, kMin, kMax };
+// kWhereNegative keeps the running value where the operand is negative, and takes the operand elsewhere.
+enum class LinkOp : uint8_t { kAdd, kSub, kSubFrom, kMul, kDiv, kDivInto, kMin, kMax, kWhereNegative };
 
 // The link that does `op` with the running value as its first operand or, if `reversed`, as its second.
 constexpr std::optional<LinkOp> link_op(ir::ElementOp op, bool reversed) {

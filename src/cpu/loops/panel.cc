@@ -104,7 +104,7 @@ template <class T, int kRows>
 int64_t multiply_thinly(const PanelProduct& product) {
   constexpr int kVectors = 8 / kRows;
   int64_t column = 0;
-  for (; column + kVectors * kLanes <= product.columns; column += kVectors * kLanes) {
+  for (; kVectors > kPanelVectors && column + kVectors * kLanes <= product.columns; column += kVectors * kLanes) {
     multiply_tile<T, kRows, kVectors>(product, 0, column, {});
   }
   return column;

@@ -115,9 +115,23 @@ class Translator {
         return fetch(position, positions_of(position));
       default: break;
     }
+    if (is_rectifier(step)) {
+      const int x = value_of(step.arguments[2]);
+      const int negative_side = at(x).by_column ? spread(value_of(step.arguments[1])) : value_of(step.arguments[1]);
+      return emit({.kind = Kind::kChain, .arguments = {negative_side, x}, .links = {LinkOp::kWhereNegative}});
+    }
     std::vector<int> arguments;
     for (const int argument : step.arguments) arguments.push_back(value_of(argument));
     return step.op == ir::ElementOp::kCast ? cast(arguments[0], step.dtype) : apply(step.op, arguments, step.dtype);
+  }
+
+  // select(x < 0, anything, x), as in LeakyRelu, PRelu and Elu.
+  bool is_rectifier(const ir::Step& step) const {
+    if (step.op != ir::ElementOp::kSelect || step.dtype != DType::kFloat32) return false;
+    const ir::Step& test = source_.steps[step.arguments[0]];
+    if (test.kind != StepKind::kApply || test.op != ir::ElementOp::kLess) return false;
+    const ir::Step& bound = source_.steps[test.arguments[1]];
+    return test.arguments[0] == step.arguments[2] && bound.kind == StepKind::kLiteral && bound.literal.float_at(0) == 0;
   }
 
   int call(ElementLoop loop, const std::vector<int>& arguments, DType result) {
@@ -219,85 +233,6 @@ class Translator {
   TileCode code_;
 };
 
-// A chain takes in the chain that it starts from, if nothing else needs that value.
-std::vector<Instruction> join_chains(std::vector<Instruction> instructions) {
-  std::vector<int> uses(instructions.size());
-  for (const Instruction& instruction : instructions) {
-    for (const int argument : instruction.arguments) ++uses[argument];
-  }
-  std::vector<bool> taken(instructions.size());
-  for (Instruction& chain : instructions) {
-    if (chain.kind != Kind::kChain) continue;
-    const int start = chain.arguments[0];
-    Instruction first = instructions[start];
-    if (first.kind != Kind::kChain || uses[start] > 1 || first.by_row != chain.by_row ||
-        first.links.size() == kMostLinks) {
-      continue;
-    }
-    first.arguments.push_back(chain.arguments[1]);
-    first.links.push_back(chain.links[0]);
-    chain = std::move(first);
-    taken[start] = true;
-  }
-  std::vector<Instruction> joined;
-  std::vector<int> places(instructions.size());
-  for (size_t index = 0; index < instructions.size(); ++index) {
-    if (taken[index]) continue;
-    places[index] = static_cast<int>(joined.size());
-    for (int& argument : joined.emplace_back(std::move(instructions[index])).arguments) argument = places[argument];
-  }
-  return joined;
-}
-
-bool writes_tile(const Instruction& instruction) {
-  switch (instruction.kind) {
-    case Kind::kGiven:
-    case Kind::kPut:
-    case Kind::kStore:
-    case Kind::kYield: return false;
-    case Kind::kLoad: return instruction.by_column && instruction.column_stride != 1;
-    default: return true;
-  }
-}
-
-// A value is computed where it is stored, if that is a tile of its own shape. The given tile may lie there, so only
-// the instruction just before the store qualifies.
-void choose_destinations(std::vector<Instruction>& instructions, bool one_row) {
-  for (int index = 1; index < instructions.size(); ++index) {
-    const Instruction& store = instructions[index];
-    Instruction& value = instructions[index - 1];
-    const bool is_plain_store = store.kind == Kind::kStore || store.kind == Kind::kYield;
-    if (is_plain_store && store.arguments[0] == index - 1 && store.column_stride == 1 && writes_tile(value) &&
-        value.by_column && (value.by_row || one_row)) {
-      value.destination = index;
-    }
-  }
-}
-
-// Reuses scratch tiles, so that the few in use stay in the first-level cache.
-int assign_slots(std::vector<Instruction>& instructions) {
-  std::vector<int> last_use(instructions.size(), -1);
-  for (int index = 0; index < instructions.size(); ++index) {
-    for (const int argument : instructions[index].arguments) last_use[argument] = index;
-  }
-  int slots = 0;
-  std::vector<int> free;
-  for (int index = 0; index < instructions.size(); ++index) {
-    Instruction& instruction = instructions[index];
-    if (writes_tile(instruction) && instruction.destination < 0) {
-      if (free.empty()) free.push_back(slots++);
-      instruction.slot = free.back();
-      free.pop_back();
-    }
-    for (const int argument : instruction.arguments) {
-      if (last_use[argument] != index || instructions[argument].slot < 0) continue;
-      free.push_back(instructions[argument].slot);
-      last_use[argument] = -1;
-    }
-  }
-  return slots;
-}
-
 }  // namespace
 
 std::vector<Extents> access_strides(std::span<const ir::Step> steps, std::span<const int64_t> symbols) {
@@ -310,9 +245,7 @@ std::vector<Extents> access_strides(std::span<const ir::Step> steps, std::span<c
 
 TileCode translate(const ProgramSource& source, std::span<const int64_t> symbols) {
   TileCode code = Translator(source, symbols).run();
-  code.instructions = join_chains(std::move(code.instructions));
-  choose_destinations(code.instructions, code.rows.run_length() == 1);
-  code.slots = assign_slots(code.instructions);
+  economise(code);
   return code;
 }
 

@@ -80,4 +80,7 @@ std::vector<Extents> access_strides(std::span<const ir::Step> steps, std::span<c
 // The code refers to literals and lookups in the steps, which must then outlive it.
 TileCode translate(const ProgramSource& source, std::span<const int64_t> symbols);
 
+// The last part of translate(): joins chains, and gives each value a place, so that few tiles are written.
+void economise(TileCode& code);
+
 }  // namespace glowplug::cpu

@@ -95,6 +95,17 @@ void add_elementwise_cases(Cases& cases) {
                      const ir::Value gate = b.map(kSigmoid, {b.sum(x, b.data({b.size()}))});
                      return {gate, b.map(kMul, {gate, x}), gate, x};
                    }});
+  cases.push_back({"long_arithmetic", {{5, 70}, {9, 24}, {1, 3}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = b.data({b.size(0), b.size(1)});
+                     ir::Value y = x;
+                     for (const Shape& shape : {Shape{}, Shape{b.size(1)}, Shape{b.size(0), 1}, x->shape}) {
+                       const ir::Value z = b.data(shape, normal(3, 0.25));
+                       y = b.map(kSub, {z, b.map(kDiv, {b.map(kSub, {y, x}), z})});
+                       y = b.map(kMul, {b.map(kDiv, {z, b.with_scalar(kMax, y, 1)}), b.map(kMin, {x, z})});
+                       y = b.map(kSelect, {b.with_scalar(kLess, y, 0), shape.empty() ? z : b.map(kMul, {y, z}), y});
+                     }
+                     return {y};
+                   }});
   cases.push_back({"scalars", fixed(), [](CaseBuilder& b) -> Values {
                      return {b.map(kExp, {b.data({})}), b.with_scalar(kMul, b.data({1, 1}, integers(1, 9), kInt64), 3),
                              b.weights({3})};
