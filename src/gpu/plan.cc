@@ -71,7 +71,8 @@ ArenaLayout ArenaLayout::of(const Program& program, std::span<const int64_t> sym
     if (buffer.port < 0) continue;
     layout.offsets[i] = (layout.bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
     (buffer.role == ir::Buffer::Role::kInput ? layout.inputs : layout.outputs)[buffer.port] = layout.offsets[i];
-    layout.bytes = layout.offsets[i] + bytes_of(buffer.dtype, buffer.size.evaluate(symbols));
+    // Kernels reach narrow elements through whole words.
+    layout.bytes = layout.offsets[i] + (bytes_of(buffer.dtype, buffer.size.evaluate(symbols)) + 3) / 4 * 4;
   }
   return layout;
 }

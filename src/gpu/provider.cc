@@ -72,12 +72,14 @@ class GpuProvider final : public Provider {
   Memory memory() const override { return Memory::kDevice; }
 
   std::optional<std::string> refusal(const ir::Node& node) const override {
-    if (node.stands_alone()) return fmt::format("the GPU has no {} kernel", ir::name_of(node.primitive));
     std::vector<ir::Value> values = node.operands;
     values.push_back(&node);
+    const bool unpacks = node.is_view() || node.is<ir::Input, ir::Map, ir::Gather, ir::Concat>();
     for (const ir::Value value : values) {
-      if (cuda_type(value->dtype).empty() && !node.is_constant)
-        return fmt::format("the GPU has no kernels for {}", name_of(value->dtype));
+      const bool has_kernel = !cuda_type(value->dtype).empty() && (unpacks || bits_of(value->dtype) >= 8);
+      if (!has_kernel && !node.is_constant) {
+        return fmt::format("the GPU has no {} kernel for {}", ir::name_of(node.primitive), name_of(value->dtype));
+      }
     }
     return {};
   }
@@ -93,6 +95,7 @@ class GpuProvider final : public Provider {
   std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) override {
     const int kTunedCandidates = getenv("GP_N") ? atoi(getenv("GP_N")) : 16;  // XHACK
     const bool tunes = settings_.tune && card_;
+    const std::vector<Round> rounds = split_into_rounds(schedule, assumptions, spec_);
     Program program{.schedule = std::make_shared<const ir::Schedule>(std::move(schedule)),
                     .overlap = spec_.has_clusters() && !settings_.serial,
                     .serial = settings_.serial};
@@ -104,8 +107,8 @@ class GpuProvider final : public Provider {
     std::vector<size_t> regions;  // beside kernels
     for (size_t i = 0; i < program.schedule->regions.size(); ++i) {
       const ir::Region& region = program.schedule->regions[i];
-      const Job job{*program.schedule, region, spec_, assumptions,
-                    guard_region(*program.schedule, region, assumptions)};
+      const Job job{*program.schedule, region, spec_, assumptions, guard_region(*program.schedule, region, assumptions),
+                    rounds[i]};
       std::ranges::move(candidates_for(job, tunes ? kTunedCandidates : 1), std::back_inserter(kernels));
       regions.resize(kernels.size(), i);
     }

@@ -9,6 +9,12 @@ void narrow_to_fp16(ir::Schedule& schedule) {
     ir::Buffer& buffer = schedule.buffers[index];
     if (buffer.role == ir::Buffer::Role::kTemporary && buffer.dtype == DType::kFloat32) buffer.dtype = DType::kFloat16;
   };
+  // Rounding would change which keys tie and which boxes overlap.
+  std::vector<bool> is_compared(schedule.buffers.size());
+  for (const ir::Region& region : schedule.regions) {
+    if (region.anchor == nullptr || !region.anchor->stands_alone()) continue;
+    for (const int buffer : region.buffers_read()) is_compared[buffer] = true;
+  }
   for (const ir::Region& region : schedule.regions) {
     if (region.anchor == nullptr) continue;
     const bool multiplies = region.anchor->is<ir::Product, ir::Convolution, ir::Attention>();
@@ -19,7 +25,9 @@ void narrow_to_fp16(ir::Schedule& schedule) {
       }
     }
     if (multiplies || region.anchor->is<ir::Window, ir::Normalize>()) {
-      std::ranges::for_each(region.buffers_written(), narrow);
+      for (const int buffer : region.buffers_written()) {
+        if (!is_compared[buffer]) narrow(buffer);
+      }
     }
   }
 }

@@ -10,6 +10,8 @@ std::vector<Kernel> write_kernels(const Job& job, int most) {
   if (anchor->is<ir::Window>() || is_depthwise(job)) return write_window_kernels(job, most);
   if (anchor->is<ir::Product, ir::Convolution>()) return write_product_kernels(job, most);
   if (anchor->is<ir::Attention>()) return write_attention_kernels(job, most);
+  if (anchor->is<ir::Sort>()) return {write_sort_kernel(job)};
+  if (anchor->is<ir::Suppress>()) return {write_suppress_kernel(job)};
   return {write_row_kernel(job)};
 }
 

@@ -12,6 +12,8 @@ std::vector<Kernel> write_kernels(const Job& job, int most);
 // One for each skeleton.
 Kernel write_map_kernel(const Job& job);
 Kernel write_row_kernel(const Job& job);
+Kernel write_sort_kernel(const Job& job);
+Kernel write_suppress_kernel(const Job& job);
 std::vector<Kernel> write_window_kernels(const Job& job, int most);
 std::vector<Kernel> write_product_kernels(const Job& job, int most);
 std::vector<Kernel> write_attention_kernels(const Job& job, int most);

@@ -9,12 +9,6 @@ namespace {
 
 constexpr int kLargestTeam = 512;
 
-Axes anchor_axes(const ir::Node& anchor) {
-  if (const auto* reduce = anchor.as<ir::Reduce>()) return reduce->axes;
-  if (const auto* normalize = anchor.as<ir::Normalize>()) return normalize->axes;
-  return {anchor.is<ir::Scan>() ? anchor.as<ir::Scan>()->axis : anchor.as<ir::Softmax>()->axis};
-}
-
 // The access that most of the traffic follows: the first that varies along as many axes as any.
 const ir::Access& leading_access(const ir::Region& region) {
   return std::ranges::max_element(region.steps, {},
@@ -38,6 +32,11 @@ int power_of_two_above(int64_t value, int most) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, most))));
 }
 
+bool merges_parts(const Job& job) {
+  return job.round.kind == Round::Kind::kSecond && job.region.anchor->is<ir::Reduce>();
+}
+int teams_in_row(const Job& job) { return merges_parts(job) ? 1 : job.round.size; }
+
 RowTactic choose_tactic(const Job& job, const Frame& frame, const ir::Access& leading) {
   const ir::Node& anchor = *job.region.anchor;
   RowTactic tactic;
@@ -46,10 +45,11 @@ RowTactic choose_tactic(const Job& job, const Frame& frame, const ir::Access& le
 
   // A size that may change is taken to be at least moderate, as this kernel serves them all.
   const Dim columns = frame.count(frame.column);
-  const int64_t length = columns.is_constant() ? columns.constant() : std::max<int64_t>(job.example(columns), 128);
+  int64_t length = columns.is_constant() ? columns.constant() : std::max<int64_t>(job.example(columns), 128);
+  length = merges_parts(job) ? int64_t{job.round.size} * tactic.lanes : length / job.round.size;
   const int64_t turns = (length + tactic.lanes - 1) / tactic.lanes;
   // Few rows get large teams, for latency; many rows get small ones, which need no barrier.
-  const int64_t rows = std::max<int64_t>(job.example(frame.count(frame.row)), 1);
+  const int64_t rows = std::max<int64_t>(job.example(frame.count(frame.row)), 1) * teams_in_row(job);
   const int to_fill_card = power_of_two_above(int64_t{job.device.sm_count} * 512 / rows, kLargestTeam);
   const int for_long_rows = power_of_two_above(turns / (tactic.across ? 64 : 4), 256);
   const int to_coalesce = tactic.across ? 1 : 16;
@@ -64,20 +64,21 @@ RowTactic choose_tactic(const Job& job, const Frame& frame, const ir::Access& le
 
 // Writes what is particular to the anchor, and gives the method of RowTeam that runs it.
 std::string_view write_anchor(SourceWriter& writer, const ir::Node& anchor) {
+  const Job& job = writer.job();
+  const bool is_first = job.round.kind == Round::Kind::kFirst;
   if (const auto* reduce = anchor.as<ir::Reduce>()) {
     writer.line("using Reducer = {}<Value>;", reducer_name(reduce->reduction));
-    return "reduce";
+    return is_first ? "reduce_part" : merges_parts(job) ? "merge_parts" : "reduce";
   }
   if (const auto* scan = anchor.as<ir::Scan>()) {
     writer.line("using Reducer = {}<Value>;", scan->combine == ir::Combine::kSum ? "Sum" : "Product");
-    return "scan";
+    return is_first ? "reduce_part" : "scan";
   }
   if (const auto* softmax = anchor.as<ir::Softmax>()) {
     writer.flag("kLog", softmax->log);
     return "softmax";
   }
   const auto& normalize = *anchor.as<ir::Normalize>();
-  const Job& job = writer.job();
   writer.flag("kCentred", normalize.centred);
   writer.flag("kRefineMean", std::ranges::any_of(job.region.buffers_written(), [&](int buffer) {
                 return bytes_of(job.schedule.buffers[buffer].dtype) > 2;
@@ -94,7 +95,7 @@ Kernel write_row_kernel(const Job& job) {
   const ir::Access& leading = leading_access(region);
   Frame frame{.domain = region.domain,
               .row = axes_between(0, anchor.rank()),
-              .column = in_memory_order(anchor_axes(anchor), leading, job)};
+              .column = in_memory_order(row_axes(anchor), leading, job)};
   std::erase_if(frame.row, [&](int axis) { return std::ranges::count(frame.column, axis) > 0; });
   frame.row = in_memory_order(frame.row, leading, job);
   const RowTactic tactic = choose_tactic(job, frame, leading);
@@ -112,13 +113,22 @@ Kernel write_row_kernel(const Job& job) {
   writer.size_function("rows", rows);
   writer.size_function("columns", columns);
   write_steps(writer, "Prologue", frame, prologue_of(region, tactic.lanes));
-  write_steps(writer, "Epilogue", frame, epilogue_of(region, anchor.is<ir::Reduce>() ? 1 : tactic.lanes));
+  StepRange epilogue = epilogue_of(region, anchor.is<ir::Reduce>() ? 1 : tactic.lanes);
+  writer.constant("kParts", job.round.size);
+  writer.constant("kTeamsInRow", teams_in_row(job));
+  if (job.round.kind != Round::Kind::kOnly) {
+    const bool is_first = job.round.kind == Round::Kind::kFirst;
+    const ir::Access& states = is_first ? region.steps[--epilogue.end].access : region.operands.back().access;
+    writer.line("DEVICE static i64* states(const Params& p, At at) {{ return {} + {}; }}", writer.pointer(states),
+                frame.offset(writer, states));
+  }
+  write_steps(writer, "Epilogue", frame, epilogue);
   const std::string call = fmt::format("RowTeam<K, Params>(p).{}()", write_anchor(writer, anchor));
   constexpr int kLargestState = 16;
   return std::move(writer).finish(
       "rows.cuh", call,
       {.tactic = fmt::format("rows x{}, team of {}{}", tactic.lanes, tactic.team, tactic.across ? " across" : ""),
-       .blocks = ceil_div(rows, tactic.threads / tactic.team),
+       .blocks = ceil_div(rows * teams_in_row(job), tactic.threads / tactic.team),
        .threads = tactic.threads,
        .shared_bytes = tactic.threads * kLargestState});
 }

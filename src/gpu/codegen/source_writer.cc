@@ -20,11 +20,19 @@ std::string_view cuda_type(DType dtype) {
     case DType::kUint32: return "u32";
     case DType::kInt64: return "i64";
     case DType::kUint64: return "u64";
-    default: return {};
+    case DType::kInt4: return "i4";
+    case DType::kUint4: return "u4";
+    case DType::kInt2: return "i2";
+    case DType::kUint2: return "u2";
+    default: return is_float(dtype) ? name_of(dtype) : std::string_view();
   }
 }
 
-DType computed_type(DType dtype) { return is_float(dtype) && dtype != DType::kFloat64 ? DType::kFloat32 : dtype; }
+DType computed_type(DType dtype) {
+  if (is_float(dtype)) return dtype == DType::kFloat64 ? dtype : DType::kFloat32;
+  if (bits_of(dtype) >= 8) return dtype;
+  return is_signed(dtype) ? DType::kInt8 : DType::kUint8;
+}
 
 std::string float_literal(DType dtype, double value) {
   if (dtype == DType::kFloat64) return fmt::format("with_same_bytes<double>({:#x}ULL)", std::bit_cast<uint64_t>(value));
@@ -49,6 +57,8 @@ std::string SourceWriter::pointer(const ir::Access& access) {
       pointers_.emplace_back(access.buffer);
     }
   }
+  if (bits_of(buffer.dtype) < 8)
+    return fmt::format("PackedPointer<{}>{{p.pointers[{}]}}", cuda_type(buffer.dtype), slot);
   return fmt::format("static_cast<{}*>(p.pointers[{}])", cuda_type(buffer.dtype), slot);
 }
 

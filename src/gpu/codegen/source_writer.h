@@ -8,6 +8,7 @@
 #include "core/assumptions.h"
 #include "gpu/device_spec.h"
 #include "gpu/kernel.h"
+#include "gpu/rounds.h"
 
 namespace glowplug::gpu {
 
@@ -18,12 +19,13 @@ struct Job {
   const DeviceSpec& device;
   const Assumptions& assumptions;
   bool wide_offsets = false;
+  Round round;
 
   const ir::Buffer& buffer(const ir::Access& access) const { return schedule.buffers[access.buffer]; }
   int64_t example(const Dim& dim) const { return assumptions.example(dim); }
 };
 
-// The name of a type in kernels/types.cuh; empty if kernels do not have it.
+// The name of a type in kernels; empty if kernels do not have it.
 std::string_view cuda_type(DType dtype);
 // The type that registers hold such values in.
 DType computed_type(DType dtype);

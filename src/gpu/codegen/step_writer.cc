@@ -109,7 +109,7 @@ class StepWriter {
   void write_prefetch() {
     writer_.line("DEVICE static void prefetch_column(const Params& p, At at) {{");
     for (const ir::Step& step : std::span(steps_).subspan(range_.first, range_.end - range_.first)) {
-      if (is_fetched(step) && is_column_weight(job_, frame_, step))
+      if (is_fetched(step) && is_column_weight(job_, frame_, step) && bits_of(step.dtype) >= 8)
         writer_.line("prefetch_line({});", address(step, false));
     }
     writer_.line("}}");
@@ -149,7 +149,8 @@ class StepWriter {
 
   static std::string literal(const ir::Step& step) {
     if (is_float(step.dtype)) return float_literal(step.dtype, step.literal.float_at(0));
-    return fmt::format("{}({}ULL)", cuda_type(step.dtype), static_cast<uint64_t>(step.literal.integer_at(0)));
+    return fmt::format("{}({}ULL)", cuda_type(computed_type(step.dtype)),
+                       static_cast<uint64_t>(step.literal.integer_at(0)));
   }
 
   static std::string rounded(const ir::Step& step, const std::string& value) {
@@ -175,7 +176,7 @@ class StepWriter {
   // Statements that declare `place`, and `valid` for whether every index was in range.
   std::string look_up(int i, bool by_lane) {
     const ir::Step& step = steps_[i];
-    std::string text = fmt::format("bool valid = true; auto* place = {}", address(step, by_lane));
+    std::string text = fmt::format("bool valid = true; auto place = {}", address(step, by_lane));
     for (int j = 0; j < std::ssize(step.lookups); ++j) {
       text += fmt::format(" + checked_index(p.reporter, {}, {}, {}, valid) * {}", i * kLookupsInStep + j,
                           lane_of(indices_of(step)[j]), writer_.size(step.lookups[j].extent, "i64"),

@@ -135,7 +135,9 @@ template <class To, class From>
 DEVICE Computed<To> cast(From x) {
   if constexpr (kSame<To, bool>) {
     return x != From(0);
-  } else if constexpr (kNarrowFloat<To>) {
+  } else if constexpr (kSmall<To> && !kFloat<Computed<To>>) {
+    return widen(narrow<To>(cast<Computed<To>>(x)));
+  } else if constexpr (kNarrowFloat<To> || kSmall<To>) {
     if constexpr (kSame<From, float> || sizeof(From) <= 2)
       return widen(narrow<To>(float(x)));
     else

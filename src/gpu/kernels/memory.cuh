@@ -1,7 +1,7 @@
 // Moving elements between memory and registers, and reporting what goes wrong on the way.
 #pragma once
 
-#include "ptx.cuh"
+#include "small_types.cuh"
 
 // The generated source defines these first: Index, the signed type of offsets, and Position, its unsigned twin.
 
@@ -71,6 +71,8 @@ template <class T>
 DEVICE Computed<T> widen(T x) {
   if constexpr (kNarrowFloat<T>)
     return to_float(x);
+  else if constexpr (kSmall<T>)
+    return x.value();
   else
     return x;
 }
@@ -78,6 +80,8 @@ template <class T>
 DEVICE T narrow(Computed<T> x) {
   if constexpr (kNarrowFloat<T>)
     return T{static_cast<u16>(to_pair<T>(x, 0))};
+  else if constexpr (kSmall<T>)
+    return T::of(x);
   else
     return x;
 }
@@ -112,6 +116,27 @@ DEVICE Stored<T, N> load(const T* address) {
 template <int N, class T>
 DEVICE void store(T* address, const Pack<Computed<T>, N>& values) {
   *reinterpret_cast<Stored<T, N>*>(address) = Stored<T, N>::of(values);
+}
+
+template <int N, class T>
+DEVICE Stored<T, N> load(PackedPointer<T> address) {
+  const u32 bits = *address.word() >> address.shift();
+  Stored<T, N> stored;
+  UNROLL for (int lane = 0; lane < N; ++lane)
+      stored.elements[lane] = {u8(bits >> lane * T::kBits & ((1 << T::kBits) - 1))};
+  return stored;
+}
+// Other threads may be writing the rest of the word.
+template <int N, class T>
+DEVICE void store(PackedPointer<T> address, const Pack<Computed<T>, N>& values) {
+  const u32 mask = ~0U >> (32 - N * T::kBits) << address.shift();
+  u32 bits = 0;
+  UNROLL for (int lane = 0; lane < N; ++lane) bits |= u32{narrow<T>(values[lane]).bits} << lane * T::kBits;
+  for (u32 expected = *address.word();;) {
+    const u32 found = compare_and_swap(address.word(), expected, (expected & ~mask) | bits << address.shift());
+    if (found == expected) return;
+    expected = found;
+  }
 }
 
 // For values that are about to be stored in fp16 although the model declares fp32.

@@ -1,5 +1,6 @@
 // Kernels that work along rows: reduce, scan, softmax and normalise. kTeam threads share a row. They are neighbours
 // where the row is contiguous; with kAcross, neighbouring threads take neighbouring rows.
+// A long row has kParts parts, each with its own team.
 #pragma once
 
 #include "map.cuh"
@@ -20,43 +21,43 @@ class RowTeam {
       : p_(p),
         member_(K::kAcross ? threadIdx.x / kRows : threadIdx.x % K::kTeam),
         slot_(K::kAcross ? threadIdx.x % kRows : threadIdx.x / K::kTeam) {
-    row_ = in_turn<Position>(p.reporter, blockIdx.x, gridDim.x) * kRows + slot_;
+    const Position team = in_turn<Position>(p.reporter, blockIdx.x, gridDim.x) * kRows + slot_;
+    row_ = K::kTeamsInRow == 1 ? team : team % K::rows(p);
+    part_ = K::kTeamsInRow == 1 ? 0 : team / K::rows(p);
     // Threads past the last row see an empty one, and still take part in the shuffles and barriers.
-    columns_ = row_ < K::rows(p) ? K::columns(p) : 0;
+    has_row_ = team < K::rows(p) * K::kTeamsInRow;
+    columns_ = has_row_ ? K::columns(p) : 0;
+    if constexpr (K::kTeamsInRow > 1) {
+      const Position length = ceil_div<Position>(columns_, K::kParts * 8) * 8;
+      first_ = lesser(part_ * length, columns_);
+      columns_ = lesser(first_ + length, columns_);
+    }
     UNROLL for (int turn = 0; turn < K::kKept; ++turn) {
       if (K::kFetchAhead && columns_ > 0) factors_[turn] = Epilogue::fetch_column(p_, nearest(turn));
     }
     await_inputs(p.reporter);
   }
 
-  DEVICE void reduce() {
-    using Reducer = typename K::Reducer;
-    // Two levels keep the rounding of a long sum small.
-    constexpr int kBatch = 16;
-    auto total = Reducer::start();
-    for (Position first = member_ * kLanes; first < columns_; first += kSpan * kBatch) {
-      auto partial = Reducer::start();
-      _Pragma("unroll 4") for (int i = 0; i < kBatch; ++i) {
-        const Position column = first + i * kSpan;
-        if (column >= columns_) continue;
-        const Values x = read(column);
-        UNROLL for (int lane = 0; lane < kLanes; ++lane) partial =
-            Reducer::merge(partial, Reducer::of(x[lane], column + lane));
-      }
-      total = Reducer::merge(total, partial);
-    }
-    const auto result = Reducer::result(merged<Reducer>(total), columns_);
-    if (member_ == 0 && row_ < K::rows(p_))
-      run_steps<Epilogue>(p_, at(0), Pack<typename Epilogue::Anchor, 1>{{result}});
+  DEVICE void reduce() { finish_reduction(reduced()); }
+
+  DEVICE void reduce_part() {
+    const auto total = reduced();
+    if (member_ == 0 && has_row_) state_of(part_) = total;
   }
+
+  DEVICE void merge_parts() { finish_reduction(total_of_parts(K::kParts)); }
 
   // Each thread takes one stretch of the row, and starts from the total of those before it.
   DEVICE void scan() {
     using Reducer = typename K::Reducer;
-    const Position length = ceil_div<Position>(columns_, K::kTeam);
-    const Position first = lesser<Position>(member_ * length, columns_);
+    const Position length = ceil_div<Position>(columns_ - first_, K::kTeam);
+    const Position first = lesser<Position>(first_ + member_ * length, columns_);
     const Position last = lesser(first + length, columns_);
     Value running = Reducer::start();
+    if constexpr (K::kParts > 1) {
+      running = total_of_parts(part_);
+      sync_block();
+    }
     if constexpr (K::kTeam > 1) {
       Value own = Reducer::start();
       for (Position column = first; column < last; ++column) own = Reducer::merge(own, read(column)[0]);
@@ -100,6 +101,42 @@ class RowTeam {
   DEVICE Values read(Position column) const { return run_steps<Prologue>(p_, at(column)); }
   DEVICE Position column_of(int turn) const { return (Position(turn) * K::kTeam + member_) * kLanes; }
   DEVICE At nearest(int turn) const { return at(lesser<Position>(column_of(turn), columns_ - kLanes)); }
+
+  DEVICE auto reduced() const {
+    using Reducer = typename K::Reducer;
+    // Two levels keep the rounding of a long sum small.
+    constexpr int kBatch = 16;
+    auto total = Reducer::start();
+    for (Position first = first_ + member_ * kLanes; first < columns_; first += kSpan * kBatch) {
+      auto partial = Reducer::start();
+      _Pragma("unroll 4") for (int i = 0; i < kBatch; ++i) {
+        const Position column = first + i * kSpan;
+        if (column >= columns_) continue;
+        const Values x = read(column);
+        UNROLL for (int lane = 0; lane < kLanes; ++lane) partial =
+            Reducer::merge(partial, Reducer::of(x[lane], column + lane));
+      }
+      total = Reducer::merge(total, partial);
+    }
+    return merged<Reducer>(total);
+  }
+
+  DEVICE auto& state_of(Position part) const {
+    return *reinterpret_cast<typename K::Reducer::State*>(K::states(p_, at(0)) + 2 * part);
+  }
+  DEVICE auto total_of_parts(Position count) const {
+    using Reducer = typename K::Reducer;
+    auto total = Reducer::start();
+    for (Position part = member_; has_row_ && part < count; part += K::kTeam)
+      total = Reducer::merge(total, state_of(part));
+    return merged<Reducer>(total);
+  }
+
+  template <class State>
+  DEVICE void finish_reduction(State total) const {
+    const auto result = K::Reducer::result(total, columns_);
+    if (member_ == 0 && has_row_) run_steps<Epilogue>(p_, at(0), Pack<typename Epilogue::Anchor, 1>{{result}});
+  }
 
   // The first kKept turns stay in registers; a longer row is computed again on each pass. All loads come first, so
   // that they are in flight together.
@@ -168,7 +205,10 @@ class RowTeam {
   int member_;
   int slot_;
   Position row_;
-  Position columns_;
+  bool has_row_;
+  Position part_;
+  Position first_ = 0;
+  Position columns_;  // the end of the part
   Values kept_[K::kKept];
   typename Epilogue::Columns factors_[K::kKept];
 };

@@ -40,8 +40,19 @@ template <class T>
 constexpr bool kNarrowFloat = kSame<T, half> || kSame<T, bfloat>;
 template <class T>
 constexpr bool kFloat = kSame<T, float> || kSame<T, double>;
+// What registers hold a T in. The types of small_types.cuh name their own.
+template <class T, class = void>
+struct Held {
+  using Type = typename Choose<kNarrowFloat<T>, float, T>::Type;
+};
 template <class T>
-using Computed = typename Choose<kNarrowFloat<T>, float, T>::Type;
+struct Held<T, decltype(void(T::kBits))> {
+  using Type = typename T::Value;
+};
+template <class T>
+using Computed = typename Held<T>::Type;
+template <class T>
+constexpr bool kSmall = !kNarrowFloat<T> && !kSame<Computed<T>, T>;
 
 template <class T>
 DEVICE constexpr T lesser(T a, T b) {

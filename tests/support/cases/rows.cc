@@ -74,6 +74,21 @@ void add_reductions(Cases& cases) {
                        return {b.sort(keys, {true}, b.size()), b.sort(keys, {false}, b.size())};
                      }});
   }
+  cases.push_back({"long_orders", {{2500, 2500}, {4200, 7}, {3, 3}}, [](CaseBuilder& b) -> Values {
+                     return {b.sort(b.data({2, b.size(0), 1}), {true}, b.size(1)),
+                             b.sort(b.data({1, b.size(0), 3}, integers(0, 4), kUint8), {false}, b.size(1))};
+                   }});
+  cases.push_back({"suppression", {{700, 700}, {700, 9}, {0, 0}, {1, 1}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value low = b.data({2, b.size(0), 2}, integers(0, 60));
+                     const ir::Value boxes = b.concat({low, b.sum(low, b.data({2, b.size(0), 2}, integers(0, 12)))}, 2);
+                     const ir::Value scores = b.map(kSqrt, {b.data({2, 2, b.size(0)}, integers(-10, 50))});
+                     return {b.suppress(boxes, scores, b.scalar(kFloat32, 0.3), b.size(1))};
+                   }});
+  cases.push_back({"long_scans_and_searches", {{40001}, {5}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = b.data({2, b.size()}, integers(-5000, 5000), kInt32);
+                     return {b.scan(x, {ir::Combine::kSum, 1}), b.reduce(x, {kArgMax, {1}}),
+                             b.scan(b.data({b.size(), 3}, integers(0, 1), kInt64), {ir::Combine::kSum, 0})};
+                   }});
 }
 
 void add_softmaxes(Cases& cases) {

@@ -7,18 +7,24 @@
 namespace glowplug::gpu {
 namespace {
 
+void expect_kernels(Provider& provider, const char* name) {
+  const testing::GraphCase& graph_case = testing::graph_case(name);
+  const testing::CompiledCase compiled(provider, graph_case, graph_case.sizes.front(), true);
+  ASSERT_EQ(compiled.refusal(), std::nullopt) << name;
+  EXPECT_FALSE(compiled.engine().kernels().empty()) << name;
+}
+
 class BuildFor : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(BuildFor, EverySkeleton) {
   if (report().nvrtc_version.empty()) GTEST_SKIP() << "NVRTC was not found";
   for (const bool fp16 : {false, true}) {
     const auto provider = make_provider({.fp16 = fp16, .arch = GetParam(), .build_only = true});
-    for (const char* name : {"self_attention_block", "residual_block", "squeeze_and_excite"}) {
-      const testing::GraphCase& graph_case = testing::graph_case(name);
-      const testing::CompiledCase compiled(*provider, graph_case, graph_case.sizes.front(), true);
-      EXPECT_FALSE(compiled.engine().kernels().empty()) << name;
-    }
+    for (const char* name : {"self_attention_block", "residual_block", "squeeze_and_excite"})
+      expect_kernels(*provider, name);
   }
+  const auto provider = make_provider({.arch = GetParam(), .build_only = true});
+  for (const char* name : {"suppression", "long_sums", "moves_and_casts_int4"}) expect_kernels(*provider, name);
 }
 
 INSTANTIATE_TEST_SUITE_P(Architecture, BuildFor,
