@@ -31,7 +31,11 @@ void Cluster::run(Launch launch) {
 }
 
 Cluster::Cluster(const Launch& launch, Index3 first_block, const std::vector<char*>& shared)
-    : launch_(launch), first_block_(first_block.x), blocks_(launch.cluster) {
+    : launch_(launch),
+      first_block_(first_block.x),
+      blocks_(launch.cluster),
+      previous_is_running_(launch.overlaps_previous && first_block.x == 0) {
+  if (previous_is_running_) launch.open_activations(false);
   block_index = first_block;
   block_size = launch.block;
   grid_size = launch.grid;
@@ -55,7 +59,7 @@ void Cluster::run_threads(void* const* arguments, bool backwards) {
     end_thread();
   };
   fibers_.run(
-      alive_, backwards, body, [&](int thread) { resume(thread); }, [&] { land_one_transfer(); });
+      alive_, backwards, body, [&](int thread) { resume(thread); }, [&] { let_one_thing_happen(); });
   if (!transfers_.empty()) fault("the block ended with a transfer to its shared memory under way");
 }
 
@@ -82,7 +86,18 @@ void Cluster::end_thread() {
   advance_cluster();
 }
 
-void Cluster::land_one_transfer() {
+void Cluster::wait_for_previous_kernel() {
+  if (previous_is_running_) wait(waiting_for_previous_, "the previous kernel");
+  block().waited_for_previous = true;
+}
+
+// When every thread waits: a transfer lands, or else the previous kernel ends.
+void Cluster::let_one_thing_happen() {
+  if (transfers_.empty() && !waiting_for_previous_.empty()) {
+    previous_is_running_ = false;
+    launch_.open_activations(true);
+    return fibers_.wake(waiting_for_previous_);
+  }
   if (transfers_.empty()) {
     std::string waits;
     const char* last = nullptr;
@@ -106,6 +121,8 @@ void Cluster::wait(Fibers::WaitList& list, const char* what) {
 }
 
 void Cluster::on_signal(int signal) {
+  if (signal == SIGSEGV && running_->previous_is_running_)
+    running_->fault("access to something other than weights before the wait for the previous kernel");
   if (signal == SIGFPE) running_->fault("integer division by zero");
   running_->fault(signal == SIGSEGV ? "access outside every allocation"
                                     : "misaligned access, or an index outside its array");

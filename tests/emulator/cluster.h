@@ -18,6 +18,7 @@ struct Launch {
   unsigned cluster = 1;  // blocks, along x
   unsigned shared_bytes = 0;
   bool overlaps_previous = false;
+  void (*open_activations)(bool open) = nullptr;
   std::vector<std::vector<char>> arguments;
 };
 
@@ -83,7 +84,7 @@ class Cluster final : Machine {
   void run_threads(void* const* arguments, bool backwards);
   void resume(int thread);
   void end_thread();
-  void land_one_transfer();
+  void let_one_thing_happen();
   void wait(Fibers::WaitList& list, const char* what);
   static void on_signal(int signal);
   [[noreturn]] void fault(const std::string& problem) const;
@@ -99,7 +100,7 @@ class Cluster final : Machine {
   static void land(Pipeline<Copy>& copies, size_t end);
 
   unsigned shared_address(const void* pointer) override;
-  void wait_for_previous_kernel() override { block().waited_for_previous = true; }
+  void wait_for_previous_kernel() override;
   unsigned long long globaltimer() override;
   float from_half(unsigned short bits) override { return half_to_float(bits); }
   unsigned short to_half(float value) override { return float_to_half(value); }
@@ -141,6 +142,8 @@ class Cluster final : Machine {
   int cluster_arrivals_ = 0;
   int alive_ = 0;
   Fibers::WaitList waiting_for_cluster_;
+  bool previous_is_running_;
+  Fibers::WaitList waiting_for_previous_;
 };
 
 }  // namespace glowplug::emulator

@@ -48,6 +48,7 @@ void Cluster::land(Pipeline<Copy>& copies, size_t end) {
 
 void Cluster::cp_async(unsigned target, const void* source, int bytes, bool valid) {
   if (valid && !is_aligned(source, bytes)) fault("the source of a cp.async is misaligned");
+  if (valid) static_cast<void>(*static_cast<const volatile char*>(source));  // faults here if it ever would
   char* place = shared_bytes(target, bytes, bytes);
   std::memset(place, kPoison, bytes);
   thread_->copies.items.push_back({place, valid ? source : nullptr, bytes});

@@ -29,5 +29,7 @@ void finish_all_streams();
 
 // Device memory faults except while work runs, so that a host that reads it is caught.
 void open_device_memory(bool open);
+// The allocations that a memset has touched, which arenas are and weights are not.
+void open_activations(bool open);
 
 }  // namespace glowplug::emulator

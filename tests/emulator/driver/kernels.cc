@@ -64,7 +64,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
                 .entry = function->entry,
                 .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
                 .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
-                .shared_bytes = config->sharedMemBytes};
+                .shared_bytes = config->sharedMemBytes,
+                .open_activations = open_activations};
   for (const auto& [id, padding, value] : std::span(config->attrs, config->numAttrs)) {
     if (id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
       launch.overlaps_previous = value.programmaticStreamSerializationAllowed != 0;

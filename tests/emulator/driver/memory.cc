@@ -16,6 +16,7 @@ enum class Kind { kPageable, kPinned, kDevice };
 struct Allocation {
   size_t bytes;
   Kind kind;
+  bool holds_activations = false;
 };
 // Never destroyed, as a program's own static objects may free memory last.
 auto& allocations = *new std::map<char*, Allocation>;
@@ -32,12 +33,14 @@ struct Span {
     --found;
     const char* end = found->first + found->second.bytes;
     if (start > end) return;
-    kind = found->second.kind;
+    allocation = &found->second;
+    kind = allocation->kind;
     fits = start + (rows - 1) * pitch + width <= end;
   }
 
   char* start;
   size_t pitch;
+  Allocation* allocation = nullptr;
   Kind kind = Kind::kPageable;
   bool fits = true;
 };
@@ -83,6 +86,12 @@ CUresult copy(const Span& target, const Span& source, size_t width, size_t rows,
 void open_device_memory(bool open) {
   for (const auto& [memory, allocation] : allocations) {
     if (allocation.kind == Kind::kDevice) set_accessible(memory, allocation.bytes, open);
+  }
+}
+
+void open_activations(bool open) {
+  for (const auto& [memory, allocation] : allocations) {
+    if (allocation.holds_activations) set_accessible(memory, allocation.bytes, open);
   }
 }
 
@@ -142,6 +151,7 @@ CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t bytes,
   GLOWPLUG_ENTER_CONTEXT();
   const Span target(address, bytes);
   if (target.kind == Kind::kPageable || !target.fits) return CUDA_ERROR_INVALID_VALUE;
+  target.allocation->holds_activations = target.kind == Kind::kDevice;
   enqueue(stream, [=] { std::memset(target.start, value, bytes); });
   return CUDA_SUCCESS;
 }

@@ -18,7 +18,7 @@ constexpr unsigned kSharedBytes = 1024;
 using Results = std::array<float, kThreads>;
 
 // The body sees `ones` and `results` with a float for each thread, `tile` in shared memory, and the flag `bug`.
-Results run(std::string_view body, bool bug) {
+Results run(std::string_view body, bool bug, bool overlaps = false) {
   const std::string source = fmt::format(R"(#include "ptx_sm90.cuh"
 extern "C" __global__ void region(const float* ones, float* results, bool bug) {{
   const int i = threadIdx.x;
@@ -38,7 +38,10 @@ extern "C" __global__ void region(const float* ones, float* results, bool bug) {
   std::array buffers = {address_of(owners[0].get()), address_of(owners[1].get())};
   card.copy(owners[0].get(), values.data(), sizeof values);
   std::array<void*, 3> arguments = {&buffers[0], &buffers[1], &bug};
-  const CUlaunchConfig config{1, 1, 1, kThreads, 1, 1, kSharedBytes, CU_STREAM_PER_THREAD};
+  check(driver().cuMemsetD8Async(buffers[1], 0xff, sizeof values, CU_STREAM_PER_THREAD), "filling");
+  CUlaunchAttribute overlap{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  overlap.value.programmaticStreamSerializationAllowed = overlaps ? 1 : 0;
+  const CUlaunchConfig config{1, 1, 1, kThreads, 1, 1, kSharedBytes, CU_STREAM_PER_THREAD, &overlap, 1};
   check(driver().cuLaunchKernelEx(&config, function, arguments.data(), nullptr), "launching");
   card.copy(values.data(), owners[1].get(), sizeof values);
   return values;
@@ -97,6 +100,15 @@ TEST(Emulator, ReportsAReadPastTheEndWithItsLine) {
 
 TEST(Emulator, ReportsAMisalignedVector) {
   expect_abort_from_bug("results[i] = (*reinterpret_cast<const Pack<float, 4>*>(ones + bug))[0];", "misaligned");
+}
+
+TEST(Emulator, ReportsAnActivationThatIsTouchedBeforeTheWait) {
+  constexpr std::string_view kBody = R"(
+    const float weight = ones[i];
+    if (!bug || i < 32) wait_for_previous_kernel(0);
+    results[i] = weight;)";
+  EXPECT_THAT(run(kBody, false, true), Each(1));
+  EXPECT_DEATH(run(kBody, true, true), "before the wait");
 }
 
 TEST(Emulator, KeepsTheHostOutOfDeviceMemory) {
