@@ -21,6 +21,10 @@ std::vector<ir::Value> values_of(const std::vector<Expr>& exprs) {
 
 const Dim& Expr::size(int64_t axis) const { return shape()[normalize_axis(axis, rank())]; }
 
+Expr Expr::like(double number) const {
+  return with(dtype() == DType::kString ? builder_->constant(Tensor(dtype(), {})) : builder_->scalar(dtype(), number));
+}
+
 Expr Expr::like(const Dim& number) const { return with(builder_->symbolic(DType::kInt64, {}, {number})).cast(dtype()); }
 
 Expr Expr::widened() const { return is_float(dtype()) && bits_of(dtype()) < 32 ? cast(DType::kFloat32) : *this; }

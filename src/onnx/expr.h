@@ -24,8 +24,8 @@ class Expr {
   const Dim& size(int64_t axis) const;  // may count from the end
   Dim count() const { return element_count(shape()); }
 
-  // A scalar of this type.
-  Expr like(double number) const { return with(builder_->scalar(dtype(), number)); }
+  // A scalar of this type. For strings it is the empty one, which they are padded with.
+  Expr like(double number) const;
   Expr like(const Dim& number) const;
   Expr cast(DType dtype) const { return with(builder_->cast(value_, dtype)); }
   // In fp32 if it is a narrower float, for formulas of several steps.

@@ -108,12 +108,6 @@ Node Schemas::identify(onnx::NodeProto& proto) {
   if (node.op == nullptr) fail(ErrorKind::kUnsupported, "the operator {} is not supported", name);
   if (schema == nullptr) return node;
 
-  constexpr int kOldestOpset = 6;
-  if (domain.empty() && schema != onnx::OpSchemaRegistry::Schema(name, std::max(node.opset, kOldestOpset), domain)) {
-    fail(ErrorKind::kUnsupported,
-         "the operator {} of opset {} is not supported; convert the model to opset {} or later", name, node.opset,
-         kOldestOpset);
-  }
   verify(*schema, proto);
   add_defaults(*schema, proto);
   auto& signature = signatures_[schema];

@@ -1,6 +1,7 @@
 import pytest
 
 import glowplug
+from single_node import restart_numbers
 from support import HAS_GPU, PROVIDERS, model_bytes
 
 
@@ -18,3 +19,8 @@ def load(device):
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _with_the_same_numbers():
+    restart_numbers()

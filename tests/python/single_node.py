@@ -11,6 +11,11 @@ from support import CPU, PROVIDERS
 _generator = np.random.default_rng(0)
 
 
+def restart_numbers():
+    """So that a test's numbers do not depend on which others have been collected or run."""
+    _generator.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def floats(*shape, scale=1.0):
     return (scale * _generator.standard_normal(shape)).astype(np.float32)
 

@@ -15,6 +15,10 @@ PROVIDERS = {"gpu": GPU, "cpu": CPU}
 HAS_GPU = GPU in glowplug.get_available_providers()
 without_gpu = pytest.mark.skipif(HAS_GPU, reason="needs a machine with no GPU")
 
+ONNX_CASES = Path(onnx.__file__).parent / "backend" / "test" / "data"
+ONNX_KNOWN_FAILURES = Path(__file__).with_name("onnx_known_failures.txt")
+needs_onnx_cases = pytest.mark.skipif(not onnx.__version__.startswith("1.22."), reason="needs the cases of onnx 1.22")
+
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'
 SUBTRACT = "g (float[n,3] a, float[n,3] b) => (float[n,3] difference) { difference = Sub(a, b) }"
 LOOK_UP = """g (int64[batch,tokens] ids) => (float[batch,tokens] found) <float[3] table = {10, 20, 30}> {

@@ -6,12 +6,13 @@ import pytest
 from onnx import TensorProto, helper
 
 import glowplug
-from single_node import Node, assert_agree, floats
+from single_node import Node, assert_agree, floats, restart_numbers
 from support import CPU, PROVIDERS
 
 skl2onnx = pytest.importorskip("skl2onnx")
 from sklearn import ensemble, impute, linear_model, pipeline, preprocessing, svm, tree  # noqa: E402
 
+restart_numbers()
 X = floats(120, 5)
 VALUES = X[:, 0] * X[:, 1] + X[:, 2]
 LABELS = {"two": (VALUES > 0) * 7 + 2, "three": np.array(["low", "mid", "high"])[np.digitize(VALUES, [-0.5, 0.5])]}

@@ -9,25 +9,21 @@ import onnx.backend.test
 import pytest
 
 import glowplug.backend
-from support import ROOT, program, start
-
-DATA = Path(onnx.backend.test.__file__).parent / "data"
-KNOWN_FAILURES = Path(__file__).with_name("onnx_known_failures.txt")
-needs_the_cases = pytest.mark.skipif(not onnx.__version__.startswith("1.22."), reason="needs the cases of onnx 1.22")
+from support import ONNX_CASES, ONNX_KNOWN_FAILURES, ROOT, needs_onnx_cases, program, start
 
 
-@needs_the_cases
+@needs_onnx_cases
 @pytest.mark.parametrize(
     ("suite", "least"), [("node", 1738), ("pytorch-converted", 82), ("pytorch-operator", 35), ("simple", 21)]
 )
 def test_suite(device, suite, least):
-    flags = ["--rtol=1e-3", "--atol=1e-7", "--known-failures", KNOWN_FAILURES, "--json=report.json"]
-    result = start("test", DATA / suite, "--device", device, *flags, timeout=1800)
+    flags = ["--rtol=1e-3", "--atol=1e-7", "--known-failures", ONNX_KNOWN_FAILURES, "--json=report.json"]
+    result = start("test", ONNX_CASES / suite, "--device", device, *flags, timeout=1800)
     assert result.returncode == 0, result.stdout
     assert json.loads(Path("report.json").read_text())["passed"] >= least
 
 
-@needs_the_cases
+@needs_onnx_cases
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_the_backend_serves_onnxs_own_runner():
     runner = onnx.backend.test.BackendTest(glowplug.backend)
@@ -42,7 +38,7 @@ def test_the_operators_page_is_the_registrys():
     assert program("operators") in (ROOT / "docs" / "operators.md").read_text()
 
 
-@needs_the_cases
+@needs_onnx_cases
 def test_every_standard_operator_is_supported_or_refused_on_purpose():
     rows = [line.split("|") for line in program("operators").splitlines()[2:]]
     supported = {(row[1].strip(" `"), name.strip()) for row in rows for name in row[2].split(",")}

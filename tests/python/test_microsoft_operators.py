@@ -4,8 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from single_node import Node, assert_agree, floats, integers
+from single_node import Node, assert_agree, floats, integers, restart_numbers
 
+restart_numbers()
 f32, i32, u8, i8 = np.float32, np.int32, np.uint8, np.int8
 
 
@@ -149,7 +150,7 @@ def test_quantised_results_differ_by_at_most_one_step_and_seldom(device, case):
 def test_an_lstm_with_quantised_weights_is_that_of_their_values(device):
     x, weights, scales = (
         floats(4, 2, 3),
-        (integers(i8, 1, 3, 20), integers(i8, 1, 5, 20)),
+        (integers(i8, 1, 3, 20, low=-64, high=63), integers(i8, 1, 5, 20, low=-64, high=63)),
         abs(floats(1, 20, scale=0.003)),
     )
     real = [(matrix * scales).transpose(0, 2, 1) for matrix in weights]

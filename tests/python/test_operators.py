@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import glowplug
-from single_node import Node, assert_agree, floats, integers
+from single_node import Node, assert_agree, floats, integers, restart_numbers
 
+restart_numbers()
 f32, i32 = np.float32, np.int32
 TIES = integers(np.int8, 5, 40, low=0, high=6)
 IMAGE = floats(2, 3, 12, 10)
@@ -97,6 +98,24 @@ def test_fourier_transforms_of_any_length(device, length, weights):
     spectrum = np.fft.fft(signal.astype(float).view(complex), length, axis=1)
     got = Node("DFT", signal, length, weights=weights).run(device)
     assert_agree(got, [np.ascontiguousarray(spectrum).view(float).astype(f32)], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        (Node("Reshape", ROIS, opset=1, shape=[2, -1]), ROIS.reshape(2, 8)),
+        (Node("Concat", ROIS, ROIS, opset=1), np.c_[ROIS, ROIS]),
+        (Node("Pad", ROIS, opset=1, paddings=[1, 0, 0, 2]), np.pad(ROIS, [(1, 0), (0, 2)])),
+        (Node("Tile", ROIS, f32(2), f32(1), opset=1), np.c_[ROIS, ROIS]),
+        (Node("Cast", ROIS, opset=1, to="INT32"), ROIS.astype(i32)),
+        (Node("GlobalLpPool", IMAGE, opset=1, p=1.0), abs(IMAGE).sum((2, 3), keepdims=True)),
+        (Node("Add", IMAGE, f32([1, 2]), opset=1, broadcast=1, axis=0), (IMAGE.T + f32([1, 2])).T),
+        (Node("Relu", ROIS, opset=1, consumed_inputs=[0]), ROIS.clip(0)),
+    ],
+    ids=lambda value: str(value) if isinstance(value, Node) else "",
+)
+def test_the_first_opset(device, node, expected):
+    assert_agree(node.run(device), [expected])
 
 
 def test_a_sequence_of_no_steps_keeps_its_state(device):

@@ -10,9 +10,10 @@ import onnx
 import pytest
 
 import glowplug
-from single_node import Node, assert_agree, floats, integers
+from single_node import Node, assert_agree, floats, integers, restart_numbers
 from support import GPU, HAS_GPU, PROVIDERS, assert_same, model_bytes, program_json
 
+restart_numbers()
 f32 = np.float32
 
 

@@ -1,5 +1,6 @@
 #include "onnx/ops/casts.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "onnx/host_call.h"
@@ -30,6 +31,15 @@ Expr float8_with_bits(const Lowering& c, DType dtype, uint8_t bits) {
   return c.constant(tensor);
 }
 
+// Before opset 6 the type is a name, such as "FLOAT".
+DType cast_target(const Node& node) {
+  if (node.opset >= 6) return dtype_from_onnx(node.get<int64_t>("to"));
+  const std::initializer_list<std::string_view> names{"FLOAT",  "UINT8",  "INT8",   "UINT16", "INT16",
+                                                      "INT32",  "INT64",  "STRING", "BOOL",   "FLOAT16",
+                                                      "DOUBLE", "UINT32", "UINT64"};
+  return dtype_from_onnx(1 + std::ranges::find(names, node.choice("to", names)) - names.begin());
+}
+
 // Only the label changes, so the data stays where it is.
 void bit_cast(HostCall& call) {
   const Tensor& x = call.tensor(0);
@@ -54,7 +64,7 @@ Expr convert(const Lowering& c, const Expr& x, DType dtype) {
 }
 
 void add_casts(Registry& registry) {
-  registry.add("Cast", [](Lowering& c) { c.set(convert(c, c.input(0), dtype_from_onnx(c.node.get<int64_t>("to")))); });
+  registry.add("Cast", [](Lowering& c) { c.set(convert(c, c.input(0), cast_target(c.node))); });
   registry.add("CastLike", [](Lowering& c) { c.set(convert(c, c.input(0), c.input(1).dtype())); });
   registry.add_host("BitCast", bit_cast);
 }

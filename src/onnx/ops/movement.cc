@@ -53,7 +53,7 @@ void slice(Lowering& c) {
 
 void split(Lowering& c) {
   const Expr x = c.input(0);
-  const int axis = c.axis(x);
+  const int axis = normalize_axis(c.node.get<int64_t>("axis", 0), x.rank());
   const int64_t count = std::ssize(c.node.outputs);
   require(c.node.get("num_outputs", count) == count, "num_outputs differs from its {} outputs", count);
   Shape sizes = c.sizes("split", 1).value_or(Shape{});
@@ -75,9 +75,19 @@ void split(Lowering& c) {
   }
 }
 
+// Before opset 6 there is one count and its axis, and both are floats.
+Shape tile_repeats(Lowering& c) {
+  if (c.node.opset >= 6) return c.shape(1);
+  const std::vector<Dim> given =
+      c.read("count and axis", stack({c.input(1).scalar(), c.input(2).scalar()}, 0).cast(DType::kInt64));
+  Shape repeats(c.input(0).rank(), 1);
+  repeats[normalize_axis(c.assume.pin(given[1]), c.input(0).rank())] = given[0];
+  return repeats;
+}
+
 void tile(Lowering& c) {
   Expr x = c.input(0);
-  const Shape repeats = c.shape(1);
+  const Shape repeats = tile_repeats(c);
   require(repeats.size() == x.rank(), "it has {} repeats for {} axes", repeats.size(), x.rank());
   Shape single;
   Shape repeated;
@@ -113,7 +123,7 @@ Expr pad_from_inside(Lowering& c, Expr x, int axis, Dim before, Dim after, std::
 
 void pad(Lowering& c) {
   Expr x = c.input(0);
-  const Shape pads = c.sizes("pads", 1).value_or(Shape{});
+  const Shape pads = c.sizes(c.node.opset < 2 ? "paddings" : "pads", 1).value_or(Shape{});
   const auto given_axes = c.pinned("axes", 3);
   const int count = given_axes ? static_cast<int>(given_axes->size()) : x.rank();
   require(pads.size() == 2 * static_cast<size_t>(count), "it has {} pads for {} axes", pads.size(), count);
@@ -157,7 +167,7 @@ void reverse_sequence(Lowering& c) {
 }  // namespace
 
 void add_movement(Registry& registry) {
-  registry.add("Concat", [](Lowering& c) { c.set(concat(c.inputs(), c.axis(c.input(0)))); });
+  registry.add("Concat", [](Lowering& c) { c.set(concat(c.inputs(), c.node.has("axis") ? c.axis(c.input(0)) : 1)); });
   registry.add("Slice", slice);
   registry.add("Split", split);
   registry.add("Tile", tile);

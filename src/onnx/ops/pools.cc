@@ -78,7 +78,7 @@ void average_pool(Lowering& c) {
 
 void lp_pool(Lowering& c, const std::function<Expr(const Expr&)>& sum) {
   const Expr x = c.input(0).widened();
-  const auto p = static_cast<double>(c.positive("p"));
+  const auto p = c.node.opset < 2 ? c.node.get<double>("p") : static_cast<double>(c.positive("p"));
   c.set((p == 2 ? sqrt(sum(x * x)) : power(sum(power(abs(x), p)), 1 / p)).cast(c.input(0).dtype()));
 }
 

@@ -18,7 +18,7 @@ void shape(Lowering& c) {
 
 void reshape(Lowering& c) {
   const Expr x = c.input(0);
-  const Shape given = c.sizes(1);
+  const Shape given = c.node.opset < 5 ? to_shape(c.node.get<Extents>("shape")) : c.sizes(1);
   const auto mismatch = [&] {
     const auto now = c.assume.examples();
     fail(ErrorKind::kInvalidArgument, "cannot reshape {} to {}", to_string(evaluate(x.shape(), now)),
