@@ -41,10 +41,14 @@ void choose_tile_axes(std::vector<Run>& runs) {
   };
   const auto longest_other = [&] { return std::ranges::max_element(runs.begin() + 1, runs.end(), {}, &Run::length); };
   if (runs.size() < 2) return;
-  const auto transposed = std::ranges::find_if(runs.begin() + 1, runs.end(), &Run::is_contiguous_somewhere);
-  if (runs[0].length < kFewColumns && longest_other()->length > runs[0].length) {
-    bring_to(0, longest_other());
-  } else if (transposed != runs.end()) {
+  if (runs[0].length < kFewColumns) {
+    const auto wide = std::ranges::find_if(runs, [](const Run& run) { return run.length >= kFewColumns; });
+    if (longest_other()->length > runs[0].length) bring_to(0, wide != runs.end() ? wide : longest_other());
+  }
+  // A tile that spans a run along which an access is contiguous makes full use of that access's cache lines.
+  const auto transposed = std::ranges::max_element(
+      runs.begin() + 1, runs.end(), {}, [](const Run& run) { return run.is_contiguous_somewhere ? run.length : 0; });
+  if (transposed->is_contiguous_somewhere) {
     bring_to(1, transposed);
   } else if (runs[0].length * runs[1].length < kSmallTile) {
     bring_to(1, longest_other());

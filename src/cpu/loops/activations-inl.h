@@ -117,16 +117,14 @@ HWY_INLINE B error_function(const B& x) {
   return each(choose, x, near_zero, far);
 }
 
+// The ratio passes 1 before the limit, so large inputs give exactly 1.
 template <class B>
-HWY_INLINE B hyperbolic_tangent(const B& x) {
+HWY_INLINE B hyperbolic_tangent(const B& unbounded) {
+  const B x = at_most(at_least(unbounded, -9.5F), 9.5F);
   const B square = mul(x, x);
-  const B near_zero =
-      mul_add(mul(x, square), polynomial(square, 0.017241299F, -0.0530454137F, 0.13325878F, -0.333331439F), x);
-  const auto choose = [](Vector value, Vector near, Vector small) GLOWPLUG_INLINE {
-    const Vector size = hn::Div(hn::Sub(splat(1), small), hn::Add(splat(1), small));
-    return hn::CopySign(hn::IfThenElse(hn::Lt(hn::Abs(value), splat(0.5F)), near, size), value);
-  };
-  return each(choose, x, near_zero, exp_of_negative(mul(magnitude(x), -2.F)));
+  const B ratio = div(mul(x, polynomial(square, 1.32427091e-08F, 2.05339799e-05F, 0.00349128344F, 0.133774938F, 1.F)),
+                      polynomial(square, 7.73240122e-07F, 0.000327840967F, 0.0258608876F, 0.467108141F, 1.F));
+  return at_most(at_least(ratio, -1.F), 1.F);
 }
 
 }  // namespace glowplug::cpu::HWY_NAMESPACE

@@ -42,6 +42,7 @@ HWY_INLINE Bundle<kParts> each(const Function& function, const Bundle<kParts>& f
 GLOWPLUG_LIFT(add, hn::Add)
 GLOWPLUG_LIFT(sub, hn::Sub)
 GLOWPLUG_LIFT(mul, hn::Mul)
+GLOWPLUG_LIFT(div, hn::Div)
 GLOWPLUG_LIFT(mul_add, hn::MulAdd)
 GLOWPLUG_LIFT(mul_sub, hn::MulSub)
 GLOWPLUG_LIFT(magnitude, hn::Abs)
