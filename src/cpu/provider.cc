@@ -6,6 +6,7 @@
 #include "cpu/engine.h"
 #include "cpu/host.h"
 #include "cpu/loops/elements.h"
+#include "cpu/tensor_pool.h"
 
 namespace glowplug::cpu {
 namespace {
@@ -23,7 +24,7 @@ class CpuProvider final : public Provider {
     return make_engine(std::move(schedule), assumptions.examples(), resources_);
   }
 
-  Tensor allocate(DType dtype, Extents extents) override { return {dtype, std::move(extents)}; }
+  Tensor allocate(DType dtype, Extents extents) override { return tensors_->allocate(dtype, std::move(extents)); }
 
   void copy(const Tensor& source, const Tensor& target, const RowCopy& rows) override {
     if (rows.row_bytes == 0) return;
@@ -42,6 +43,7 @@ class CpuProvider final : public Provider {
 
  private:
   Resources resources_;
+  std::shared_ptr<TensorPool> tensors_ = std::make_shared<TensorPool>();
 };
 
 }  // namespace

@@ -71,7 +71,7 @@ Provider& Devices::provider(Device device) {
 }
 
 Tensor Devices::allocate(DType dtype, Extents extents, Memory memory) {
-  return memory == Memory::kHost ? Tensor(dtype, std::move(extents)) : gpu_->allocate(dtype, std::move(extents));
+  return provider(memory == Memory::kHost ? Device::kCpu : Device::kGpu).allocate(dtype, std::move(extents));
 }
 
 void Devices::copy(const Tensor& source, const Tensor& target, const RowCopy& rows) {
