@@ -148,9 +148,9 @@ def main() -> int:
             elapsed = time.perf_counter() - start
             print(f"[{elapsed:.0f} s] timing {case.export.name}, {case.precision}, batch {case.batch}", file=sys.stderr)
             results.append(benchmark.measure(case))
+            if arguments.json:  # after each case, so that a run that is cut short keeps what it has
+                report.write_json(arguments.json, machine, results)
     report.print_table(machine, results)
-    if arguments.json:
-        report.write_json(arguments.json, machine, results)
     return 1 if any(result.failures for result in results) else 0
 
 

@@ -57,7 +57,7 @@ class Recipe {
 }  // namespace
 
 Tensor constant_data(ir::Value constant, DType type) {
-  const Tensor data = Recipe().data(constant);
+  Tensor data = Recipe().data(constant);
   if (data.dtype() == type) return data;
   Tensor cast = apply(ir::ElementOp::kCast, {data}, type, data.extents());
   release_mapped_pages(data);

@@ -96,8 +96,8 @@ double Execution::time(const Program& program, std::span<const int64_t> symbols,
   Plan plan = make_plan(program, symbols);
   plan.capture(card_, stream_.get());
   std::vector<double> samples;
-  for (double spent = 0; wants_more(samples.size(), spent, budget_microseconds); spent += samples.back()) {
-    samples.push_back(time_replays(plan, kReplays));
+  for (double spent = 0; wants_more(samples.size(), spent, budget_microseconds);) {
+    spent += samples.emplace_back(time_replays(plan, kReplays));
   }
   std::ranges::sort(samples);
   return samples[samples.size() / 2] / kReplays;

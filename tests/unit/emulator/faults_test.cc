@@ -105,7 +105,7 @@ TEST(Emulator, ReportsAMisalignedVector) {
 TEST(Emulator, ReportsAnActivationThatIsTouchedBeforeTheWait) {
   constexpr std::string_view kBody = R"(
     const float weight = ones[i];
-    if (!bug || i < 32) wait_for_previous_kernel(0);
+    if (!bug || i < 32) wait_for_previous_kernel(1);
     results[i] = weight;)";
   EXPECT_THAT(run(kBody, false, true), Each(1));
   EXPECT_DEATH(run(kBody, true, true), "before the wait");

@@ -100,7 +100,8 @@ TEST_P(GpuStructure, AModelIsSplitBetweenTheProviders) {
   const Feeds feeds{{"x", floats({-1, 2})}};
   EXPECT_THAT(numbers_in(session.run(feeds)[0]), ElementsAre(0, 2));
   std::vector<std::string> places;
-  for (const auto& [node, device, reason] : session.explain(feeds).nodes) places.push_back(device + " " + reason);
+  for (const auto& [node, device, reason] : session.explain(feeds).nodes)
+    places.push_back(fmt::format("{} {}", device, reason));
   EXPECT_THAT(places, ElementsAre("gpu ", "cpu its type is in op_types_to_exclude", "gpu "));
 }
 
