@@ -30,7 +30,13 @@ function(glowplug_layer name)
   target_include_directories(glowplug_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
 endfunction()
 
-foreach(layer core ir onnx passes provider cpu gpu session cli)
+# Installs the shared libraries that a target loads, other than the system's, into a folder of the prefix.
+function(glowplug_bundle_libraries target folder)
+  install(CODE "set(binary \"$<TARGET_FILE:${target}>\")\nset(folder ${folder})")
+  install(SCRIPT ${PROJECT_SOURCE_DIR}/cmake/bundle_libraries.cmake)
+endfunction()
+
+foreach(layer core ir onnx passes provider cpu gpu session cli capi)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()

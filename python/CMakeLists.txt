@@ -10,8 +10,8 @@ target_link_libraries(_core PRIVATE glowplug_core glowplug_gpu glowplug_session 
 # The package holds the program too, and in lib/ the libraries that both load.
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 set_target_properties(glowplug PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME python)
 install(DIRECTORY glowplug DESTINATION . PATTERN __pycache__ EXCLUDE)
 install(TARGETS _core LIBRARY DESTINATION glowplug)
 install(TARGETS glowplug RUNTIME DESTINATION glowplug/bin)
-install(CODE "set(program \"$<TARGET_FILE:glowplug>\")")
-install(SCRIPT ${PROJECT_SOURCE_DIR}/cmake/bundle_libraries.cmake)
+glowplug_bundle_libraries(_core glowplug/lib)

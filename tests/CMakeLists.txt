@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 add_subdirectory(support)
 
 # One program for each folder of unit tests, named after the layer that it tests.
-foreach(layer core ir onnx passes provider cpu gpu session)
+foreach(layer core ir onnx passes provider cpu gpu session capi)
   file(GLOB sources CONFIGURE_DEPENDS unit/${layer}/*.cc)
   if(sources)
     add_executable(${layer}_test ${sources})
@@ -23,5 +23,9 @@ add_test(NAME gpu COMMAND gpu_test --gtest_filter=-*BuildFor*)
 set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
 add_test(NAME gpu_builds COMMAND gpu_test --gtest_filter=*BuildFor*)
 set_tests_properties(gpu_builds PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED|PASSED  . 0 tests")
+
+if(NOT GLOWPLUG_SANITIZE)
+  add_test(NAME capi_installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed/c_library.sh ${PROJECT_BINARY_DIR} ${CMAKE_COMMAND})
+endif()
 
 add_subdirectory(emulator)

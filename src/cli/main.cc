@@ -9,7 +9,6 @@
 #include "core/error.h"
 #include "core/log.h"
 #include "cpu/provider.h"
-#include "gpu/provider.h"
 
 namespace glowplug::cli {
 namespace {
@@ -223,7 +222,6 @@ int main(int argc, char** argv) {
   using namespace glowplug;
   using namespace glowplug::cli;
   try {
-    if (const char* directory = std::getenv("GLOWPLUG_NVRTC_DIR")) gpu::add_nvrtc_directory(directory);
     return parse_and_execute(argc, argv);
   } catch (const CLI::ParseError& error) {
     return report(one_line(error.what()) + " (see --help)", kBadUsage);

@@ -62,6 +62,7 @@ const Nvrtc& nvrtc(int newest_cuda) {
   const std::lock_guard lock(state.mutex);
   if (state.loaded) return *state.loaded;
   std::vector<std::filesystem::path> directories = state.directories;
+  if (const char* named = std::getenv("GLOWPLUG_NVRTC_DIR")) directories.emplace(directories.begin(), named);
   directories.insert(directories.end(), {"", "/usr/local/cuda/lib64"});
   const bool takes_cuda13 = newest_cuda >= 13000;
   for (int major = takes_cuda13 ? 13 : 12; major >= 12; --major) {

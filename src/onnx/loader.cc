@@ -204,7 +204,14 @@ bool is_text(std::string_view bytes) {
   return std::ranges::none_of(bytes.substr(0, 64), [](unsigned char c) { return c < ' ' && std::isspace(c) == 0; });
 }
 
-Model load(const std::shared_ptr<const FileBytes>& file, std::optional<std::filesystem::path> path) {
+Metadata metadata_of(const onnx::ModelProto& proto) {
+  Metadata metadata{proto.producer_name(), proto.graph().name(),       proto.domain(),
+                    proto.doc_string(),    proto.graph().doc_string(), proto.model_version()};
+  for (const auto& entry : proto.metadata_props()) metadata.custom[entry.key()] = entry.value();
+  return metadata;
+}
+
+LoadedModel load(const std::shared_ptr<const FileBytes>& file, std::optional<std::filesystem::path> path) {
   if (file->view().empty()) fail(ErrorKind::kInvalidModel, "the model is empty");
   google::protobuf::Arena arena;
   auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
@@ -221,16 +228,18 @@ Model load(const std::shared_ptr<const FileBytes>& file, std::optional<std::file
   }
   inline_functions(proto);
   WeightStore store(file, std::move(skeleton.weights), std::move(path));
-  return Converter(proto, store).convert(*proto.mutable_graph());
+  return {Converter(proto, store).convert(*proto.mutable_graph()), metadata_of(proto)};
 }
 
 }  // namespace
 
-Model load_file(const std::filesystem::path& path) {
+LoadedModel load_file(const std::filesystem::path& path) {
   const auto file = std::make_shared<const FileBytes>(path);
   return within(path.string(), [&] { return load(file, path); });
 }
 
-Model load_bytes(std::string bytes) { return load(std::make_shared<const FileBytes>(std::move(bytes)), std::nullopt); }
+LoadedModel load_bytes(std::string bytes) {
+  return load(std::make_shared<const FileBytes>(std::move(bytes)), std::nullopt);
+}
 
 }  // namespace glowplug::importer

@@ -85,10 +85,14 @@ void Devices::copy(const Tensor& source, const Tensor& target, const RowCopy& ro
   }
 }
 
-Tensor Devices::copy_to_host(const Tensor& tensor) {
-  Tensor result(tensor.dtype(), tensor.extents());
-  const size_t bytes = tensor.bytes();
-  copy(tensor, result, {.row_bytes = bytes, .source_pitch = bytes, .target_pitch = bytes});
+void Devices::copy(const Tensor& source, const Tensor& target) {
+  const size_t bytes = source.bytes();
+  copy(source, target, {.row_bytes = bytes, .source_pitch = bytes, .target_pitch = bytes});
+}
+
+Tensor Devices::copy_to(Memory memory, const Tensor& tensor) {
+  Tensor result = allocate(tensor.dtype(), tensor.extents(), memory);
+  copy(tensor, result);
   return result;
 }
 

@@ -21,7 +21,10 @@ class Devices {
   Provider& provider(Device device);
 
   Tensor allocate(DType dtype, Extents extents, Memory memory);
-  Tensor copy_to_host(const Tensor& tensor);
+  bool has_device_memory() const { return gpu_ && !options_.gpu_build_only; }
+  void copy(const Tensor& source, const Tensor& target);
+  Tensor copy_to(Memory memory, const Tensor& tensor);
+  Tensor copy_to_host(const Tensor& tensor) { return copy_to(Memory::kHost, tensor); }
   Tensor on_host(const Tensor& tensor) { return tensor.memory() == Memory::kHost ? tensor : copy_to_host(tensor); }
   Tensor slice(const Tensor& tensor, int axis, int64_t start, int64_t size);
   // On the device if any part is.

@@ -54,6 +54,7 @@ class Execution::HostCall final : public importer::HostCall {
 void Execution::run(const importer::Graph& graph) {
   std::shared_ptr<const Variant> variant;  // keeps the next stage alive
   for (Stage* stage = &plan_.first_stage(graph); stage != nullptr; stage = variant->next.get()) {
+    if (*frame_.checkpoint) (*frame_.checkpoint)();
     variant = run_segment(*stage);
     store_results(*variant);
     for (const Variant::HostStep& step : variant->host_steps) run_on_host(step);
@@ -95,8 +96,10 @@ void Execution::run_engine(const std::shared_ptr<const Variant>& variant) {
     frame_.inputs.push_back(variant->device == Device::kCpu ? frame_.on_host(id, devices_)
                                                             : std::get<Tensor>(frame_[id].live.datum));
   }
+  const bool stay_on_device = frame_.outputs_stay_on_device && variant->device == Device::kGpu;
   for (const Variant::Output& output : variant->outputs) {
-    frame_.outputs.push_back(devices_.allocate(output.dtype, evaluate(output.shape, frame_.symbols), output.memory));
+    const Memory memory = stay_on_device ? Memory::kDevice : output.memory;
+    frame_.outputs.push_back(devices_.allocate(output.dtype, evaluate(output.shape, frame_.symbols), memory));
   }
   const Call call{frame_.symbols, frame_.inputs, frame_.outputs};
   const bool only_explains = trace_ != nullptr && !trace_->measures && devices_.only_builds(variant->device);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -48,6 +49,10 @@ class Frame {
     inputs.clear();
     outputs.clear();
   }
+
+  // Set for each call.
+  const std::function<void()>* checkpoint = nullptr;
+  bool outputs_stay_on_device = false;
 
   // Of the segment that is running.
   std::vector<int64_t> symbols;

@@ -70,6 +70,22 @@ void check_result(const Port& output, const Datum& result) {
   }
 }
 
+void check_destination(const Port& output, Memory memory, bool has_buffer) {
+  const bool is_tensor = output.type.kind == Type::Kind::kTensor || output.type.kind == Type::Kind::kUnknown;
+  const bool is_on_device = memory == Memory::kDevice;
+  if ((!is_tensor && (is_on_device || has_buffer)) || (is_on_device && output.type.dtype == DType::kString)) {
+    fail(ErrorKind::kInvalidArgument, "output '{}' is {}, which cannot go {}", output.name, output.type.text,
+         is_on_device ? "to the GPU" : "into a buffer");
+  }
+}
+
+void check_buffer(const Port& output, const Tensor& result, const Tensor& buffer) {
+  if (buffer.dtype() != result.dtype() || buffer.extents() != result.extents()) {
+    fail(ErrorKind::kInvalidArgument, "output '{}' is {}{}, but its buffer is {}{}", output.name,
+         name_of(result.dtype()), to_string(result.extents()), name_of(buffer.dtype()), to_string(buffer.extents()));
+  }
+}
+
 size_t find_port(const std::vector<Port>& ports, const std::string& name, std::string_view role) {
   const auto found = std::ranges::find(ports, name, &Port::name);
   if (found != ports.end()) return found - ports.begin();

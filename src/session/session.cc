@@ -62,10 +62,10 @@ void warn_of_unknown_exclusions(const Options& options) {
 
 // Members are destroyed in the order that they need: engines, then providers, then the weights.
 struct Session::State {
-  State(importer::Model loaded, const Options& options) : model(std::move(loaded)), devices(options) {
+  State(importer::LoadedModel loaded, const Options& options) : model(std::move(loaded)), devices(options) {
     warn_of_unknown_exclusions(options);
     for (const Port& input : model.graph.inputs) {
-      if (!has_default(input)) inputs.push_back(describe(input));
+      (has_default(input) ? overridable : inputs).push_back(describe(input));
       inputs_by_name.push_back(&input);
     }
     std::ranges::sort(inputs_by_name, {}, &Port::name);
@@ -74,9 +74,18 @@ struct Session::State {
 
   bool has_default(const Port& input) const { return model.values[input.id].stored.has_value(); }
 
+  void check_memory(Memory memory, std::string_view role, const std::string& name) const {
+    if (memory == Memory::kDevice && !devices.has_device_memory()) {
+      fail(ErrorKind::kInvalidArgument, "{} '{}' is on the GPU, but the session runs on the CPU", role, name);
+    }
+  }
+
   // Leaves the outputs in the frame.
-  FramePool::Loan execute(const Feeds& feeds, session::Trace* trace) {
+  FramePool::Loan execute(const Feeds& feeds, session::Trace* trace, const Checkpoint& checkpoint = {},
+                          bool to_device = false) {
     FramePool::Loan frame = frames.borrow();
+    frame->checkpoint = &checkpoint;
+    frame->outputs_stay_on_device = to_device;
     const std::vector<ValueId> overridden = feed(feeds, *frame);
     const std::shared_ptr<Plan> special = overridden.empty() ? nullptr : plan_overriding(overridden);
     session::Execution(special ? *special : plan, devices, *frame, trace).run(model.graph);
@@ -94,6 +103,7 @@ struct Session::State {
         continue;
       }
       session::check_feed(*input, next->second);
+      if (const auto* tensor = std::get_if<Tensor>(&next->second)) check_memory(tensor->memory(), "input", input->name);
       frame[input->id].live = {next->second, plan.declared_shape(input->id)};
       if (has_default(*input)) overridden.push_back(input->id);
       ++next;
@@ -113,12 +123,13 @@ struct Session::State {
     return overriding_plans[overridden] = std::make_shared<Plan>(model, overridden);
   }
 
-  Datum take_output(const Port& output, Frame& frame) {
+  Datum take_output(const Port& output, Frame& frame, Memory memory = Memory::kHost) {
     session::Slot& slot = frame[output.id];
     session::check_result(output, slot.live.datum);
     Datum result = slot.live.datum;
     if (auto* tensor = std::get_if<Tensor>(&result)) {
-      *tensor = std::exchange(slot.is_fresh, false) ? devices.on_host(*tensor) : devices.copy_to_host(*tensor);
+      if (!std::exchange(slot.is_fresh, false) || tensor->memory() != memory)
+        *tensor = devices.copy_to(memory, *tensor);
     } else if (auto* sequence = std::get_if<Sequence>(&result)) {
       for (Tensor& element : *sequence) element = devices.copy_to_host(element);
     } else if (auto* maps = std::get_if<Maps>(&result)) {
@@ -127,13 +138,14 @@ struct Session::State {
     return result;
   }
 
-  const importer::Model model;
+  const importer::LoadedModel model;
   session::Devices devices;
   Plan plan{model, {}};
   std::mutex mutex;
   std::map<std::vector<ValueId>, std::shared_ptr<Plan>> overriding_plans;
   FramePool frames;
   std::vector<PortInfo> inputs;
+  std::vector<PortInfo> overridable;
   std::vector<PortInfo> outputs;
   std::vector<const Port*> inputs_by_name;
 };
@@ -153,19 +165,51 @@ Session::~Session() = default;
 
 const std::vector<PortInfo>& Session::inputs() const { return state_->inputs; }
 const std::vector<PortInfo>& Session::outputs() const { return state_->outputs; }
+const std::vector<PortInfo>& Session::overridable_initializers() const { return state_->overridable; }
+const Metadata& Session::metadata() const { return state_->model.metadata; }
 Device Session::device() const { return state_->devices.preferred(); }
 std::string Session::device_name() const { return state_->devices.provider(device()).device_name(); }
 
-std::vector<Datum> Session::run(const Feeds& feeds, const std::vector<std::string>& output_names) const {
+std::vector<Datum> Session::run(const Feeds& feeds, const std::vector<std::string>& output_names,
+                                const Checkpoint& checkpoint) const {
   const std::vector<Port>& outputs = state_->model.graph.outputs;
   std::vector<size_t> chosen;
   for (const std::string& name : output_names) chosen.push_back(session::find_port(outputs, name, "output"));
 
-  const auto frame = state_->execute(feeds, nullptr);
+  const auto frame = state_->execute(feeds, nullptr, checkpoint);
   std::vector<Datum> results(chosen.empty() ? outputs.size() : chosen.size());
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = state_->take_output(outputs[chosen.empty() ? i : chosen[i]], *frame);
   }
+  return results;
+}
+
+std::vector<Datum> Session::run_to(const Feeds& feeds, std::span<const Destination> destinations,
+                                   const Checkpoint& checkpoint) const {
+  const std::vector<Port>& outputs = state_->model.graph.outputs;
+  std::vector<const Port*> chosen;
+  bool to_device = false;
+  for (const Destination& destination : destinations) {
+    chosen.push_back(&outputs[session::find_port(outputs, destination.name, "output")]);
+    state_->check_memory(destination.memory, "output", destination.name);
+    session::check_destination(*chosen.back(), destination.memory, destination.buffer != nullptr);
+    to_device |= destination.memory == Memory::kDevice;
+  }
+
+  const auto frame = state_->execute(feeds, nullptr, checkpoint, to_device);
+  // A result may be a view of a feed, and that feed a buffer. So all are taken, and all checked, before one is written.
+  std::vector<Datum> results;
+  std::vector<std::pair<Tensor, Tensor>> copies;
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    results.push_back(state_->take_output(*chosen[i], *frame, destinations[i].memory));
+    if (!destinations[i].buffer) continue;
+    const Tensor result = importer::as_tensor(results.back());
+    const Tensor buffer = destinations[i].buffer(result.dtype(), result.extents());
+    session::check_buffer(*chosen[i], result, buffer);
+    copies.emplace_back(result, buffer);
+    results.back() = buffer;
+  }
+  for (const auto& [result, buffer] : copies) state_->devices.copy(result, buffer);
   return results;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "core/datum.h"
+#include "onnx/metadata.h"
 #include "provider/provider.h"
 #include "session/options.h"
 
@@ -24,6 +26,17 @@ struct PortInfo {
 };
 
 using Feeds = std::map<std::string, Datum>;
+
+// Called before each segment and each turn of a loop. What it throws ends the call, and leaves the session usable.
+using Checkpoint = std::function<void()>;
+
+// Where a call leaves one output. Only a tensor can go to the device or into a buffer.
+struct Destination {
+  std::string name;
+  Memory memory = Memory::kHost;
+  // Gives the caller's own buffer, in that memory, for a result of this type and shape. It may be one of the feeds.
+  std::function<Tensor(DType, const Extents&)> buffer;
+};
 
 // What one call ran, in order. A segment that ran many times, as in a loop, is listed once.
 struct Explanation {
@@ -53,11 +66,16 @@ class Session {
 
   const std::vector<PortInfo>& inputs() const;  // those that a call must give
   const std::vector<PortInfo>& outputs() const;
+  const std::vector<PortInfo>& overridable_initializers() const;
+  const Metadata& metadata() const;
   Device device() const;  // never kAuto
   std::string device_name() const;
 
   // Gives the named outputs, or all if none is named, in host memory that shares nothing with the feeds or the model.
-  std::vector<Datum> run(const Feeds& feeds, const std::vector<std::string>& output_names = {}) const;
+  std::vector<Datum> run(const Feeds& feeds, const std::vector<std::string>& output_names = {},
+                         const Checkpoint& checkpoint = {}) const;
+  std::vector<Datum> run_to(const Feeds& feeds, std::span<const Destination> destinations,
+                            const Checkpoint& checkpoint = {}) const;
   // These run the model too: its path may depend on the data.
   Explanation explain(const Feeds& feeds) const;
   std::vector<EngineTiming> profile(const Feeds& feeds) const;  // one for each segment that ran

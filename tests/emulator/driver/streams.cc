@@ -36,8 +36,10 @@ namespace {
 // Never destroyed, as a program's own static objects may use streams last.
 auto& created_streams = *new std::map<CUstream, std::unique_ptr<CUstream_st>>;
 auto& thread_streams = *new std::map<std::thread::id, CUstream_st>;
+auto& legacy_stream = *new CUstream_st;
 
 CUstream_st& resolve(CUstream stream) {
+  if (stream == CU_STREAM_LEGACY) return legacy_stream;
   return stream == CU_STREAM_PER_THREAD ? thread_streams[std::this_thread::get_id()] : *created_streams.at(stream);
 }
 
@@ -63,6 +65,7 @@ bool is_capturing(CUstream stream) { return resolve(stream).capture != nullptr; 
 void finish(CUstream stream) { run_pending(resolve(stream)); }
 
 void finish_all_streams() {
+  run_pending(legacy_stream);
   for (const auto& [handle, stream] : created_streams) run_pending(*stream);
   for (auto& [thread, stream] : thread_streams) run_pending(stream);
 }
