@@ -21,7 +21,7 @@ f32 = np.float32
 def compiles(capfd):
     """Gives the number of segments that have been compiled since the last time."""
     glowplug.set_default_logger_severity(1)
-    yield lambda: capfd.readouterr().err.count("compiling ")
+    yield lambda: capfd.readouterr().err.count(" nodes for the ")
     glowplug.set_default_logger_severity(2)
 
 
