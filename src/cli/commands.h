@@ -35,6 +35,9 @@ void bench(const ModelRequest& request, const BenchSettings& settings);
 
 void explain(const ModelRequest& request, bool json);
 
+void list_cache(const Options& options);
+void clear_cache(const Options& options);
+
 // As a Markdown table.
 void list_operators();
 

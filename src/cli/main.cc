@@ -196,6 +196,16 @@ int parse_and_execute(int argc, char** argv) {
     doctor(request.options);
   });
 
+  CLI::App& cache_command = *app.add_subcommand("cache", "Manage the cache of compiled kernels")->require_subcommand(1);
+  const auto add_cache_action = [&](const char* name, const char* description, void (*action)(const Options&)) {
+    cache_command.add_subcommand(name, description)
+        ->callback([&request, action] { action(request.options); })
+        ->add_option("folder", request.options.cache_dir, "The cache's folder, if it is not the default one")
+        ->type_name("DIR");
+  };
+  add_cache_action("list", "Show the cache's folder and what it holds", list_cache);
+  add_cache_action("clear", "Delete the cache's files, and no others", clear_cache);
+
   app.add_subcommand("operators", "List the supported operators")->callback(list_operators);
 
   try {
@@ -204,7 +214,7 @@ int parse_and_execute(int argc, char** argv) {
     return app.exit(help_or_version);
   }
   if (app.get_subcommands().empty())
-    throw CLI::RequiredError("A command (run, bench, explain, test, doctor or operators)");
+    throw CLI::RequiredError("A command (run, bench, explain, test, doctor, cache or operators)");
   if (std::fflush(stdout) != 0) fail(ErrorKind::kInvalidArgument, "cannot write to standard output");
   return status;
 }

@@ -41,6 +41,8 @@ class CpuProvider final : public Provider {
     }
   }
 
+  void trim() override { resources_.workspaces.trim(); }
+
  private:
   Resources resources_;
   std::shared_ptr<TensorPool> tensors_ = std::make_shared<TensorPool>();

@@ -18,6 +18,11 @@ WorkspacePool::Lease WorkspacePool::lease(size_t arena_bytes) {
   return workspace;
 }
 
+void WorkspacePool::trim() {
+  const std::lock_guard lock(mutex_);
+  idle_.clear();
+}
+
 void WorkspacePool::Return::operator()(Workspace* workspace) const {
   workspace->strings.clear();
   const std::lock_guard lock(pool->mutex_);

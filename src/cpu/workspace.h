@@ -26,6 +26,7 @@ class WorkspacePool {
   using Lease = std::unique_ptr<Workspace, Return>;
 
   Lease lease(size_t arena_bytes);
+  void trim();
 
  private:
   std::mutex mutex_;

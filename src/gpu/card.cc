@@ -4,6 +4,9 @@
 #include <array>
 #include <cstring>
 
+#include "core/fork.h"
+#include "provider/provider.h"
+
 namespace glowplug::gpu {
 namespace {
 
@@ -26,6 +29,11 @@ int attribute(CUdevice device, CUdevice_attribute which) {
 }  // namespace
 
 int card_count() {
+  if (driver().generation != fork_generation()) {
+    fail(ErrorKind::kDevice,
+         "this process was forked after CUDA had started in its parent, so it cannot use the GPU: make sessions only "
+         "after the fork, or start workers with 'spawn'");
+  }
   int count = 0;
   check(driver().cuDeviceGetCount(&count), "counting GPUs");
   return count;
@@ -44,7 +52,7 @@ CardInfo describe_card(int ordinal) {
   return info;
 }
 
-Card::Card(int ordinal) : info_(describe_card(ordinal)) {
+Card::Card(int ordinal, size_t memory_limit) : info_(describe_card(ordinal)), memory_limit_(memory_limit) {
   check(driver().cuDevicePrimaryCtxRetain(&context_, device_at(ordinal)), "creating the CUDA context");
 }
 
@@ -53,11 +61,26 @@ Card::Scope::~Scope() { driver().cuCtxPopCurrent(nullptr); }
 
 Owned<char*> Card::allocate(size_t bytes) const {
   const Scope scope(*this);
+  size_t held = *allocated_;
+  do {
+    if (memory_limit_ != 0 && bytes > memory_limit_ - held) {
+      throw OutOfMemory(fmt::format("gpu_mem_limit is {} bytes, but the session holds {} and needs {} more",
+                                    memory_limit_, held, bytes));
+    }
+  } while (!allocated_->compare_exchange_weak(held, held + bytes));
   CUdeviceptr address = 0;
-  check(driver().cuMemAlloc(&address, std::max<size_t>(bytes, 1)),
-        fmt::format("allocating {} bytes on the GPU", bytes).c_str());
+  const CUresult result = driver().cuMemAlloc(&address, std::max<size_t>(bytes, 1));
+  if (result != CUDA_SUCCESS) *allocated_ -= bytes;
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    throw OutOfMemory(
+        fmt::format("the GPU is out of memory: the session holds {} bytes and needs {} more", held, bytes));
+  }
+  check(result, "allocating memory");
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers.
-  return own(reinterpret_cast<char*>(address), [](char* memory) { driver().cuMemFree(address_of(memory)); });
+  return own(reinterpret_cast<char*>(address), [allocated = allocated_, bytes](char* memory) {
+    driver().cuMemFree(address_of(memory));
+    *allocated -= bytes;
+  });
 }
 
 Owned<char*> Card::allocate_mapped(size_t bytes) const {

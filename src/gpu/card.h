@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 
@@ -24,7 +25,9 @@ using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 // would cost the next session a third of a second.
 class Card {
  public:
-  explicit Card(int ordinal);
+  // `memory_limit` bounds what allocate() has given out at any time. 0 means no limit.
+  explicit Card(int ordinal, size_t memory_limit = 0);
+  size_t allocated_bytes() const { return *allocated_; }
   const CardInfo& info() const { return info_; }
 
   // Makes the context current for its lifetime. Driver calls need one; the methods below bring their own.
@@ -58,6 +61,8 @@ class Card {
  private:
   CardInfo info_;
   CUcontext context_ = nullptr;
+  size_t memory_limit_;
+  std::shared_ptr<std::atomic<size_t>> allocated_ = std::make_shared<std::atomic<size_t>>(0);
 };
 
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }

@@ -85,6 +85,14 @@ std::string read_output(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgr
   return output;
 }
 
+std::vector<std::string> flags_for(const CompileTarget& target) {
+  const std::string arch =
+      fmt::format("-arch={}_{}{}", target.portable ? "compute" : "sm", target.arch, target.arch == 90 ? "a" : "");
+  std::vector<std::string> flags = {arch, "-std=c++17", "-default-device", "-w"};
+  if (getenv("GP_DEF")) flags.push_back(getenv("GP_DEF"));  // XHACK
+  return flags;
+}
+
 }  // namespace
 
 void add_nvrtc_directory(const std::string& directory) {
@@ -93,6 +101,13 @@ void add_nvrtc_directory(const std::string& directory) {
 }
 
 std::string nvrtc_version(int newest_cuda) { return nvrtc(newest_cuda).version; }
+
+std::string describe_toolchain(const CompileTarget& target) {
+  std::string text = "NVRTC " + nvrtc_version(target.newest_cuda);
+  for (const std::string& flag : flags_for(target)) text += " " + flag;
+  for (const Skeleton& skeleton : skeletons()) text += fmt::format("\n{} {}", skeleton.name, digest(skeleton.text));
+  return text;
+}
 
 std::string compile_kernel(const std::string& source, const CompileTarget& target) {
   const Nvrtc& api = nvrtc(target.newest_cuda);
@@ -108,10 +123,9 @@ std::string compile_kernel(const std::string& source, const CompileTarget& targe
   if (result != NVRTC_SUCCESS) fail(ErrorKind::kDevice, "NVRTC failed: {}", api.nvrtcGetErrorString(result));
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
 
-  const std::string arch =
-      fmt::format("-arch={}_{}{}", target.portable ? "compute" : "sm", target.arch, target.arch == 90 ? "a" : "");
-  std::vector<const char*> options = {arch.c_str(), "-std=c++17", "-default-device", "-w"};
-  if (getenv("GP_DEF")) options.push_back(getenv("GP_DEF"));  // XHACK
+  const std::vector<std::string> flags = flags_for(target);
+  std::vector<const char*> options;
+  for (const std::string& flag : flags) options.push_back(flag.c_str());
   result = api.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   if (result != NVRTC_SUCCESS) {
     fail(ErrorKind::kDevice, "NVRTC {} could not build a kernel ({}): {}", api.version, api.nvrtcGetErrorString(result),

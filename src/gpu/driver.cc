@@ -1,5 +1,7 @@
 #include "gpu/driver.h"
 
+#include "core/fork.h"
+
 namespace glowplug::gpu {
 namespace {
 
@@ -13,7 +15,7 @@ void check_with(const Driver& table, CUresult result, const char* doing) {
        name ? name : "unknown error");
 }
 
-Driver load_driver() {
+Driver open_driver() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     fail(
@@ -25,19 +27,27 @@ Driver load_driver() {
   find_function(library, "cuEventElapsedTime", table.event_elapsed_time);
   find_function(library, "cuStreamGetCaptureInfo_v2", table.get_capture_info);
   find_function(library, "cuStreamUpdateCaptureDependencies", table.update_capture_dependencies);
+  check_with(table, table.cuDriverGetVersion(&table.version), "reading the driver's version");
+  return table;
+}
+
+Driver start_driver() {
+  Driver table = open_driver();
+  table.generation = fork_generation();
   const CUresult started = table.cuInit(0);
   if (started == CUDA_ERROR_NO_DEVICE) {
     fail(ErrorKind::kDevice, "the NVIDIA driver sees no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES");
   }
   check_with(table, started, "starting the driver");
-  check_with(table, table.cuDriverGetVersion(&table.version), "reading the driver's version");
   return table;
 }
 
 }  // namespace
 
+int installed_driver_version() { return open_driver().version; }
+
 const Driver& driver() {
-  static const Driver table = load_driver();
+  static const Driver table = start_driver();
   return table;
 }
 

@@ -52,8 +52,12 @@ struct Driver {
   CUresult (*get_capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t* id, CUgraph*,
                                const CUgraphNode** last_nodes, size_t* count) = nullptr;
   CUresult (*update_capture_dependencies)(CUstream, CUgraphNode* nodes, size_t count, unsigned flags) = nullptr;
-  int version = 0;  // 13000 for CUDA 13.0
+  int version = 0;     // 13000 for CUDA 13.0
+  int generation = 0;  // of the process that started it
 };
+
+// Starts nothing, so a process that is forked afterwards can still use the GPU. Throws as driver() does.
+int installed_driver_version();
 
 // Loads and initialises libcuda at the first call. Throws a kDevice Error if there is no driver or no card.
 const Driver& driver();

@@ -45,6 +45,12 @@ class GpuEngine final : public Engine {
     return infos;
   }
 
+  void trim() const override {
+    std::vector<std::unique_ptr<Execution>> doomed;  // freed after the lock is released
+    const std::lock_guard lock(mutex_);
+    doomed.swap(idle_);
+  }
+
  private:
   struct GiveBack {
     const GpuEngine* engine;

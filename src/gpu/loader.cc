@@ -41,15 +41,38 @@ std::vector<LoadedKernel> Loader::load(std::vector<Kernel> kernels) {
     }
   }
   log(LogLevel::kInfo, fmt::format("compiling {} kernels for {} regions", to_build.size(), loaded.size()));
+  const uint64_t compiled_before = compiled_;
   std::future<void> uploaded = std::async(std::launch::async, [&] { upload(to_upload); });
   in_parallel(to_build.size(), [&](size_t i) { *to_build[i].second = build(*to_build[i].first); });
+  if (compiled_ != compiled_before) cache_.shrink();
   uploaded.get();
   return loaded;
 }
 
-Function Loader::build(const Kernel& kernel) const {
+Function Loader::build(const Kernel& kernel) {
   log(LogLevel::kVerbose, kernel.source);
-  const std::string image = compile_kernel(kernel.source, target_);
+  const std::string key = toolchain_ + "\n" + kernel.source;
+  if (const auto image = cache_.find(DiskCache::kKernel, key)) {
+    try {
+      Function function = load_image(kernel, *image);
+      ++cache_hits_;
+      return function;
+    } catch (const Error& error) {
+      log(LogLevel::kInfo, fmt::format("compiling a cached kernel again: {}", error.what()));
+    }
+  }
+  std::string image;
+  try {
+    image = compile_kernel(kernel.source, target_);
+  } catch (const Error& error) {
+    return {.failure = error.what()};
+  }
+  ++compiled_;
+  cache_.store(DiskCache::kKernel, key, image);
+  return load_image(kernel, image);
+}
+
+Function Loader::load_image(const Kernel& kernel, const std::string& image) const {
   if (card_ == nullptr) return {};
   Function function{card_->load_module(image)};
   const Card::Scope scope(*card_);

@@ -1,19 +1,20 @@
 #include "gpu/provider.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "core/log.h"
 #include "gpu/codegen/kernels.h"
 #include "gpu/engine.h"
+#include "gpu/selection.h"
 #include "gpu/tensor_pool.h"
-#include "gpu/tuner.h"
 
 namespace glowplug::gpu {
 namespace {
 
 std::optional<Card> open_card(const Settings& settings) {
-  if (!settings.build_only) return Card(settings.device_id);
+  if (!settings.build_only) return Card(settings.device_id, settings.memory_limit);
   if (settings.arch.empty()) fail(ErrorKind::kInvalidArgument, "gpu_build_only needs gpu_arch, such as sm_86");
   return {};
 }
@@ -34,10 +35,8 @@ DeviceSpec spec_for(const Settings& settings, const std::optional<Card>& card) {
 }
 
 CompileTarget target_for(const DeviceSpec& spec, const std::optional<Card>& card) {
-  CompileTarget target{.arch = spec.arch};
-  if (card) target = {spec.arch, spec.arch != card->info().spec.arch, driver().version};
-  nvrtc_version(target.newest_cuda);  // so that a missing NVRTC fails the session, not its first call
-  return target;
+  if (!card) return {.arch = spec.arch};
+  return {spec.arch, spec.arch != card->info().spec.arch, driver().version};
 }
 
 // Adds the guards that the region's kernel needs, and says whether its offsets need 64 bits.
@@ -60,18 +59,25 @@ bool is_bound_by_latency(const ir::Schedule& schedule, const Assumptions& assump
   });
 }
 
+bool rounds_in_any_order(const ir::Node& node) {
+  const auto* scatter = node.as<ir::Scatter>();
+  return scatter != nullptr && is_float(node.dtype) &&
+         (scatter->combine == ir::Combine::kSum || scatter->combine == ir::Combine::kProduct);
+}
+
 class GpuProvider final : public Provider {
  public:
   explicit GpuProvider(const Settings& settings)
       : settings_(settings),
         card_(open_card(settings)),
         spec_(spec_for(settings, card_)),
-        loader_(card(), target_for(spec_, card_)) {}
+        loader_(card(), target_for(spec_, card_), settings.cache) {}
 
   std::string device_name() const override { return card_ ? card_->info().name : settings_.arch; }
   Memory memory() const override { return Memory::kDevice; }
 
   std::optional<std::string> refusal(const ir::Node& node) const override {
+    if (settings_.deterministic && rounds_in_any_order(node)) return "on the GPU, its result is not deterministic";
     std::vector<ir::Value> values = node.operands;
     values.push_back(&node);
     const bool unpacks = node.is_view() || node.is<ir::Input, ir::Map, ir::Gather, ir::Concat>();
@@ -103,21 +109,14 @@ class GpuProvider final : public Provider {
     if (!settings_.serial && is_bound_by_latency(*program.schedule, assumptions) && getenv("GP_LANES")) {  // XHACK
       program.branches = Branches::of(*program.schedule);
     }
-    std::vector<Kernel> kernels;
-    std::vector<size_t> regions;  // beside kernels
+    Candidates candidates;
     for (size_t i = 0; i < program.schedule->regions.size(); ++i) {
       const ir::Region& region = program.schedule->regions[i];
       const Job job{*program.schedule, region, spec_, assumptions, guard_region(*program.schedule, region, assumptions),
                     rounds[i]};
-      std::ranges::move(candidates_for(job, tunes ? kTunedCandidates : 1), std::back_inserter(kernels));
-      regions.resize(kernels.size(), i);
+      candidates.push_back(candidates_for(job, tunes ? kTunedCandidates : 1));
     }
-
-    std::vector<LoadedKernel> loaded = loader_.load(std::move(kernels));
-    std::vector<std::vector<LoadedKernel>> candidates(program.schedule->regions.size());
-    for (size_t i = 0; i < loaded.size(); ++i) candidates[regions[i]].push_back(std::move(loaded[i]));
-    for (const std::vector<LoadedKernel>& options : candidates) program.kernels.push_back(options.front());
-    if (tunes) tune(program, candidates, *card_, assumptions.examples());
+    select_kernels(program, std::move(candidates), loader_, assumptions.examples());
     return make_engine(card(), std::move(program));
   }
 
@@ -143,6 +142,16 @@ class GpuProvider final : public Provider {
     check(driver().cuMemcpy2DAsync(&copy, CU_STREAM_PER_THREAD), "copying");
     check(driver().cuStreamSynchronize(CU_STREAM_PER_THREAD), "copying");
   }
+
+  void await_application() override {
+    if (settings_.application_stream == 0 || !card_) return;
+    const Card::Scope scope(*card_);
+    check(driver().cuStreamSynchronize(std::bit_cast<CUstream>(settings_.application_stream)),
+          "waiting for user_compute_stream");
+  }
+
+  void trim() override { pool_->trim(); }
+  ProviderCounters counters() const override { return loader_.counters(); }
 
  private:
   std::vector<Kernel> candidates_for(const Job& job, int most) const {

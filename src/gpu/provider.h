@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "gpu/disk_cache.h"
 #include "provider/provider.h"
 
 namespace glowplug::gpu {
@@ -21,6 +22,11 @@ struct Settings {
   std::vector<std::string> tactic_words;
   // For finding races: no graph, no overlap between kernels, no reuse of buffers, and an arena filled with NaNs.
   bool serial = false;
+  // Refuse the nodes whose result depends on the order in which threads run.
+  bool deterministic = false;
+  size_t memory_limit = 0;
+  uintptr_t application_stream = 0;
+  DiskCache::Settings cache;
 };
 
 // Throws a kDevice Error that says what is missing and how to get it.
@@ -38,8 +44,11 @@ struct Report {
   // What keeps the GPU from being used, each with its remedy. Empty if all is well.
   std::vector<std::string> problems;
 };
-// Creates no CUDA context.
+// Creates no CUDA context, but starts the driver.
 Report report();
+// Whether there are a driver and NVRTC, and CUDA_VISIBLE_DEVICES does not hide all cards. This starts nothing, so
+// processes that are forked afterwards can use the GPU.
+bool is_installed();
 
 // A folder to search for libnvrtc before the loader's own, such as that of NVIDIA's wheel.
 void add_nvrtc_directory(const std::string& directory);

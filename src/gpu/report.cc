@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 
 #include "gpu/card.h"
 #include "gpu/compiler.h"
@@ -29,6 +30,17 @@ Report report() {
     found.problems.emplace_back(error.what());
   }
   return found;
+}
+
+bool is_installed() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible != nullptr && (*visible == '\0' || *visible == '-')) return false;
+  try {
+    nvrtc_version(installed_driver_version());
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace glowplug::gpu

@@ -23,4 +23,10 @@ Owned<char*> TensorPool::allocate(const Card& card, size_t bytes) {
           }};
 }
 
+void TensorPool::trim() {
+  std::multimap<size_t, Owned<char*>> doomed;  // freed after the lock is released
+  const std::lock_guard lock(mutex_);
+  doomed.swap(free_);
+}
+
 }  // namespace glowplug::gpu

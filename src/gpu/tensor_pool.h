@@ -11,6 +11,7 @@ namespace glowplug::gpu {
 class TensorPool : public std::enable_shared_from_this<TensorPool> {
  public:
   Owned<char*> allocate(const Card& card, size_t bytes);
+  void trim();
 
  private:
   std::mutex mutex_;

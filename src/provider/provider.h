@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/assumptions.h"
+#include "core/error.h"
 #include "ir/schedule_rules.h"
 
 namespace glowplug {
@@ -42,6 +43,18 @@ struct Overflow {
   ir::Origins origins;
 };
 
+// Thrown by compile() when the kernels for these nodes did not build.
+struct BuildFailure : Error {
+  BuildFailure(const std::string& cause, ir::Origins origins)
+      : Error(ErrorKind::kDevice, cause), origins(std::move(origins)) {}
+  ir::Origins origins;
+};
+
+// Thrown when the device has too little memory left, or the session's limit has.
+struct OutOfMemory : Error {
+  explicit OutOfMemory(const std::string& message) : Error(ErrorKind::kDevice, message) {}
+};
+
 // A compiled schedule, good for all sizes that pass its assumptions. Any number of threads may use it at once.
 class Engine {
  public:
@@ -50,6 +63,8 @@ class Engine {
   virtual void run(const Call& call) const = 0;
   virtual EngineTiming measure(const Call& call) const = 0;
   virtual std::vector<KernelInfo> kernels() const = 0;
+  // Frees the working memory that no call is using.
+  virtual void trim() const {}
 };
 
 // `rows` runs of `row_bytes` each, whose starts lie a pitch apart. Offsets are bytes into the tensors.
@@ -60,6 +75,12 @@ struct RowCopy {
   size_t source_pitch = 0;
   size_t target_offset = 0;
   size_t target_pitch = 0;
+};
+
+struct ProviderCounters {
+  uint64_t kernels_compiled = 0;
+  uint64_t cache_hits = 0;
+  uint64_t device_bytes = 0;
 };
 
 // A back end, as one session sees it. Its engines share packed weights. It outlives them; tensors may outlive it.
@@ -77,6 +98,12 @@ class Provider {
   virtual Tensor allocate(DType dtype, Extents extents) = 0;
   // Between tensors in host memory or this provider's. Returns when the copy is complete.
   virtual void copy(const Tensor& source, const Tensor& target, const RowCopy& rows) = 0;
+
+  // Waits for the work that the application has queued on the device, which may make a call's inputs.
+  virtual void await_application() {}
+  // Frees the memory that is kept for later calls, other than the engines' own.
+  virtual void trim() = 0;
+  virtual ProviderCounters counters() const { return {}; }
 };
 
 }  // namespace glowplug

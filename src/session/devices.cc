@@ -15,8 +15,12 @@ std::unique_ptr<Provider> make_gpu(const Options& options) {
                              .fp16 = options.precision == Precision::kFp16,
                              .arch = options.gpu_arch,
                              .build_only = options.gpu_build_only,
-                             .tune = options.gpu_tune,
-                             .serial = options.gpu_serial});
+                             .tune = options.gpu_tune && !options.deterministic,
+                             .serial = options.gpu_serial,
+                             .deterministic = options.deterministic,
+                             .memory_limit = options.gpu_mem_limit,
+                             .application_stream = options.user_compute_stream,
+                             .cache = {options.cache, options.cache_dir, options.cache_max_bytes}});
 }
 
 std::unique_ptr<Provider> choose_gpu(const Options& options) {

@@ -64,10 +64,19 @@ std::string host_source(const _nvrtcProgram& program, const std::string& arch) {
   return whole.find("__CUDA_ARCH__") == std::string::npos ? whole : "#define __CUDA_ARCH__ " + arch + "0\n" + whole;
 }
 
-bool compile(_nvrtcProgram& program, const std::string& arch) {
+std::string optimization_flag() {
   const char* level = std::getenv("GLOWPLUG_EMULATOR_OPTIMIZE");
+  return std::string("-O") + (level != nullptr ? level : "0");
+}
+
+bool compile(_nvrtcProgram& program, const std::string& arch) {
+  const char* refused = std::getenv("GLOWPLUG_EMULATOR_REFUSE");
+  if (refused != nullptr && program.source.find(refused) != std::string::npos) {
+    program.log = std::string("the source holds ") + refused;
+    return false;
+  }
   std::vector<std::string> command = {GLOWPLUG_HOST_COMPILER,
-                                      std::string("-O") + (level != nullptr ? level : "0"),
+                                      optimization_flag(),
                                       "-std=c++17",
                                       "-w",
                                       "-g1",
@@ -118,10 +127,14 @@ nvrtcResult copy_out(const std::string& text, char* target) {
 
 using namespace glowplug::emulator;
 
-// No release has this version, so that nothing keyed by it mixes with real kernels.
+// No release has this version, and it changes with all else that decides a kernel, so no cache keyed by it is stale.
 nvrtcResult nvrtcVersion(int* major, int* minor) {
   *major = 13;
-  *minor = 999;
+  size_t hash = std::hash<std::string>{}(GLOWPLUG_KERNEL_CACHE + optimization_flag());
+  for (const auto& header : fs::directory_iterator(GLOWPLUG_DEVICE_DIR)) {
+    hash ^= std::hash<std::string>{}(read_file(header));
+  }
+  *minor = 1000 + static_cast<int>(hash % 1000000000);
   return NVRTC_SUCCESS;
 }
 

@@ -24,3 +24,10 @@ def _in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _with_the_same_numbers():
     restart_numbers()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _with_own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GLOWPLUG_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
