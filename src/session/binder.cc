@@ -54,6 +54,10 @@ bool is_small(ir::Value value) {
 
 bool is_integral(DType dtype) { return is_integer(dtype) || dtype == DType::kBool; }
 
+bool may_be_read(const Tensor& tensor) {
+  return tensor.size() <= (is_integral(tensor.dtype()) ? kMostSymbols : kSmallCount);
+}
+
 Binder::Binder(Preconditions& preconditions, Frame& frame, Devices& devices)
     : preconditions_(preconditions),
       frame_(frame),

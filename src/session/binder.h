@@ -54,5 +54,7 @@ std::vector<ir::Value> ancestors(std::vector<ir::Value> roots, const std::functi
 // Few enough elements to be sizes, axes or flags.
 bool is_small(ir::Value value);
 bool is_integral(DType dtype);
+// Whether a Binder could ever look at the elements.
+bool may_be_read(const Tensor& tensor);
 
 }  // namespace glowplug::session

@@ -1,10 +1,12 @@
 #include "session/compiler.h"
 
 #include <algorithm>
+#include <fstream>
 #include <set>
 
 #include "core/log.h"
 #include "ir/interpreter.h"
+#include "ir/printer.h"
 #include "onnx/file_bytes.h"
 #include "onnx/registry.h"
 #include "passes/pipeline.h"
@@ -47,18 +49,26 @@ Nodes take_ready_host_nodes(Nodes& nodes, const std::function<bool(const importe
 
 class Compiler {
  public:
-  Compiler(Plan& plan, const Stage& stage, Frame& frame, Devices& devices)
+  Compiler(Plan& plan, const Stage& stage, Frame& frame, Devices& devices, const Segment::Origins& too_few)
       : plan_(plan),
         stage_(stage),
         graph_(*stage.progress.graph),
         frame_(frame),
         devices_(devices),
         binder_(variant_->preconditions, frame, devices),
-        segment_(plan, stage.progress, binder_, devices),
+        segment_(plan, stage.progress, binder_, devices, too_few),
         waiting_(stage.progress.remaining) {}
 
-  std::shared_ptr<const Variant> compile() && {
+  // Gives the nodes that it has chosen if they are too few for a partition, and otherwise none.
+  Segment::Origins partition() {
     choose_nodes();
+    const bool is_too_small =
+        is_fused_on_gpu() && std::ssize(segment_.nodes_with_kernels()) < devices_.options().min_subgraph_size;
+    return is_too_small ? segment_.nodes_with_kernels() : Segment::Origins();
+  }
+
+  std::shared_ptr<const Variant> compile(bool wide) && {
+    variant_->is_wide = wide;
     const Ids needed = plan_host_steps();
     add_results(needed);
     add_last_uses(needed);
@@ -189,6 +199,29 @@ class Compiler {
 
   Device device() const { return segment_.device().value_or(devices_.preferred()); }
 
+  bool is_fused_on_gpu() const { return device() == Device::kGpu && !segment_.is_unfused(); }
+
+  void note_input_sizes(const ir::Graph& graph) {
+    std::vector<Shape> seen;
+    variant_->input_sizes.clear();
+    for (size_t port = 0; port < graph.inputs.size(); ++port) {
+      const Shape& shape = graph.inputs[port]->shape;
+      if (is_static(shape) || std::ranges::count(seen, shape) > 0) continue;
+      seen.push_back(shape);
+      variant_->input_sizes.push_back(
+          {variant_->inputs[port], variant_->preconditions.assumptions.example(element_count(shape))});
+    }
+  }
+
+  void dump(const ir::Graph& graph) {
+    static std::atomic<int> count = 0;
+    const std::string path = fmt::format("glowplug_subgraph_{}.txt", ++count);
+    std::ofstream file(path);
+    for (const Explanation::Placement& placement : segment_.placements()) file << placement.node.describe() << '\n';
+    file << '\n' << to_string(graph) << std::flush;
+    if (!file) log(LogLevel::kWarning, fmt::format("dump_subgraphs cannot write '{}'", path));
+  }
+
   void build_engines() {
     variant_->device = device();
     variant_->engine = build_engine(device());
@@ -201,11 +234,13 @@ class Compiler {
     Assumptions& assumptions = variant_->preconditions.assumptions;
     auto [graph, inputs] = binder_.extract(engine_outputs_);
     variant_->inputs = std::move(inputs);
+    note_input_sizes(graph);
+    if (device == Device::kGpu && devices_.options().dump_subgraphs) dump(graph);
 
     ir::ScheduleRules rules = provider.rules();
-    rules.narrow_to_fp16 = rules.narrow_to_fp16 && !stage_.has_overflowed;
+    rules.narrow_to_fp16 = rules.narrow_to_fp16 && !variant_->is_wide && !segment_.is_unfused();
     variant_->is_narrowed |= rules.narrow_to_fp16;
-    if (devices_.options().optimize) {
+    if (devices_.options().optimize && !segment_.is_unfused()) {
       graph = passes::simplify(std::move(graph), assumptions);
     } else {
       rules.accepts = [](const ir::Region&) { return false; };
@@ -230,9 +265,15 @@ class Compiler {
 
 }  // namespace
 
-std::shared_ptr<const Variant> compile_variant(Plan& plan, const Stage& stage, Frame& frame, Devices& devices) {
+std::shared_ptr<const Variant> compile_variant(Plan& plan, const Stage& stage, Frame& frame, Devices& devices,
+                                               bool wide) {
   for (const auto& file : plan.model().files) file->check_unchanged();
-  return Compiler(plan, stage, frame, devices).compile();
+  for (Segment::Origins too_few;;) {
+    Compiler compiler(plan, stage, frame, devices, too_few);
+    Segment::Origins rejected = compiler.partition();
+    if (rejected.empty()) return std::move(compiler).compile(wide);
+    too_few.merge(rejected);
+  }
 }
 
 }  // namespace glowplug::session

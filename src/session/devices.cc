@@ -74,6 +74,15 @@ Provider& Devices::provider(Device device) {
   return *cpu_;
 }
 
+void Devices::await_application() {
+  if (gpu_) gpu_->await_application();
+}
+
+void Devices::trim() {
+  if (gpu_) gpu_->trim();
+  provider(Device::kCpu).trim();
+}
+
 Tensor Devices::allocate(DType dtype, Extents extents, Memory memory) {
   return provider(memory == Memory::kHost ? Device::kCpu : Device::kGpu).allocate(dtype, std::move(extents));
 }

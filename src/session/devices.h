@@ -19,6 +19,9 @@ class Devices {
   // Whether engines for that device are built but cannot run.
   bool only_builds(Device device) const { return device == Device::kGpu && options_.gpu_build_only; }
   Provider& provider(Device device);
+  void await_application();
+  void trim();
+  ProviderCounters counters() const { return gpu_ ? gpu_->counters() : ProviderCounters(); }
 
   Tensor allocate(DType dtype, Extents extents, Memory memory);
   bool has_device_memory() const { return gpu_ && !options_.gpu_build_only; }

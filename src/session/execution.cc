@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "core/log.h"
 #include "onnx/registry.h"
-#include "session/compiler.h"
 
 namespace glowplug::session {
 namespace {
@@ -22,14 +20,6 @@ Tensor tensor_of(const Result& result, Frame& frame) {
   Tensor tensor(dtype, std::move(extents));
   for (int64_t i = 0; i < tensor.size(); ++i) tensor.set_integer(i, elements[i].evaluate(frame.symbols));
   return tensor;
-}
-
-void give_up_narrowing(Stage& stage, const Overflow& overflow) {
-  const std::scoped_lock lock(stage.compiling);
-  if (stage.has_overflowed.exchange(true)) return;
-  stage.clear();
-  const std::string where = overflow.origins.empty() ? "a value" : overflow.origins.back()->describe();
-  log(LogLevel::kWarning, where + " overflowed fp16, so its part of the model runs in fp32 from now on");
 }
 
 }  // namespace
@@ -66,27 +56,26 @@ void Execution::run(const importer::Graph& graph) {
 }
 
 std::shared_ptr<const Variant> Execution::run_segment(Stage& stage) {
+  bool has_overflowed = false;
+  bool has_trimmed = false;
   for (;;) {
-    auto variant = select(stage);
+    std::shared_ptr<const Variant> variant;
     try {
+      variant = dispatcher_.select(plan_, stage, frame_, purpose_.fit, has_overflowed || stage.has_overflowed);
       run_engine(variant);
       return variant;
     } catch (const Overflow& overflow) {
-      if (!variant->is_narrowed) fail(ErrorKind::kInternal, "an engine that is not narrowed reported an overflow");
-      give_up_narrowing(stage, overflow);
+      if (!variant || !variant->is_narrowed)
+        fail(ErrorKind::kInternal, "an engine that is not narrowed reported an overflow");
+      has_overflowed = true;
+      dispatcher_.note_overflow(stage, overflow, purpose_.has_real_data);
+    } catch (const OutOfMemory&) {
+      if (std::exchange(has_trimmed, true)) throw;
+      frame_.outputs.clear();
+      plan_.trim();
+      devices_.trim();
     }
   }
-}
-
-std::shared_ptr<const Variant> Execution::select(Stage& stage) {
-  if (auto variant = stage.find(frame_, devices_)) return variant;
-  const std::scoped_lock lock(stage.compiling);
-  if (auto variant = stage.find(frame_, devices_)) return variant;  // another call has just compiled it
-  auto variant = compile_variant(plan_, stage, frame_, devices_);
-  const auto examples = variant->preconditions.assumptions.examples();
-  frame_.symbols.assign(examples.begin(), examples.end());
-  stage.add(variant);
-  return variant;
 }
 
 void Execution::run_engine(const std::shared_ptr<const Variant>& variant) {

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "session/plan.h"
+#include "session/dispatcher.h"
 
 namespace glowplug::session {
 
@@ -22,8 +22,8 @@ struct Trace {
 class Execution {
  public:
   // `trace` may be null.
-  Execution(Plan& plan, Devices& devices, Frame& frame, Trace* trace)
-      : plan_(plan), devices_(devices), frame_(frame), trace_(trace) {}
+  Execution(Plan& plan, Devices& devices, Dispatcher& dispatcher, Frame& frame, Trace* trace, Purpose purpose)
+      : plan_(plan), devices_(devices), dispatcher_(dispatcher), frame_(frame), trace_(trace), purpose_(purpose) {}
 
   // Takes the graph's inputs from the frame, and leaves its outputs there.
   void run(const importer::Graph& graph);
@@ -32,7 +32,6 @@ class Execution {
   class HostCall;
 
   std::shared_ptr<const Variant> run_segment(Stage& stage);
-  std::shared_ptr<const Variant> select(Stage& stage);
   void run_engine(const std::shared_ptr<const Variant>& variant);
   void store_results(const Variant& variant);
   void run_on_host(const Variant::HostStep& step);
@@ -41,8 +40,10 @@ class Execution {
 
   Plan& plan_;
   Devices& devices_;
+  Dispatcher& dispatcher_;
   Frame& frame_;
   Trace* trace_;
+  Purpose purpose_;
 };
 
 }  // namespace glowplug::session

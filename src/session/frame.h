@@ -43,6 +43,8 @@ class Frame {
     return tensor;
   }
 
+  const std::vector<ValueId>& used() const { return used_; }
+
   void clear() {
     for (const ValueId id : used_) entries_[id] = {};
     used_.clear();

@@ -1,14 +1,13 @@
 #include "session/plan.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/hash.h"
 #include "onnx/registry.h"
 
 namespace glowplug::session {
 namespace {
-
-constexpr size_t kMostVariants = 32;
 
 SizeHints hints_from(const importer::Type& type) {
   if (!type.shape) return nullptr;
@@ -28,10 +27,20 @@ std::shared_ptr<const Stage::Variants> Stage::snapshot() {
   return variants_;
 }
 
-std::shared_ptr<const Variant> Stage::find(Frame& frame, Devices& devices) {
+std::shared_ptr<const Variant> Stage::find(Frame& frame, Devices& devices, bool wide) {
   const auto variants = snapshot();
-  for (const auto& variant : *variants) {
-    if (!variant->preconditions.are_met(frame, devices)) continue;
+  std::array<std::pair<double, size_t>, kMostVariants> room;
+  const auto by_ratio = std::span(room).first(variants->size());
+  for (size_t i = 0; i < by_ratio.size(); ++i) by_ratio[i] = {(*variants)[i]->size_ratio(frame), i};
+  std::ranges::sort(by_ratio);
+  for (const auto& [ratio, index] : by_ratio) {
+    const auto& variant = (*variants)[index];
+    if (variant->is_wide != wide || !variant->preconditions.are_met(frame, devices)) continue;
+    // Tactics round differently, so with those of other sizes a result would depend on which call came first.
+    if (devices.options().deterministic && variant->engine &&
+        !std::ranges::equal(frame.symbols, variant->preconditions.assumptions.examples())) {
+      continue;
+    }
     variant->last_used.store(clock_.load(std::memory_order_relaxed), std::memory_order_relaxed);
     return variant;
   }
@@ -55,8 +64,29 @@ void Stage::clear() {
   variants_ = std::make_shared<Variants>();
 }
 
-Plan::Plan(const importer::Model& model, const std::vector<ValueId>& overridden)
+void Stage::trim() {
+  const auto variants = snapshot();
+  for (const auto& variant : *variants) {
+    if (variant->engine) variant->engine->trim();
+  }
+}
+
+int Stage::count_call(uint64_t size_class) {
+  constexpr size_t kMostClasses = 4096;
+  const std::scoped_lock lock(mutex_);
+  if (calls_.size() == kMostClasses) calls_.clear();
+  std::optional<int>& count = calls_.try_emplace(size_class, 0).first->second;
+  return count ? ++*count : 0;
+}
+
+void Stage::stop_counting(uint64_t size_class) {
+  const std::scoped_lock lock(mutex_);
+  calls_[size_class] = std::nullopt;
+}
+
+Plan::Plan(const importer::Model& model, Partitioning& partitioning, const std::vector<ValueId>& overridden)
     : model_(model),
+      partitioning_(partitioning),
       producers_(model.values.size()),
       declared_shapes_(model.values.size()),
       first_stages_(model.graph_count) {
@@ -80,7 +110,7 @@ void Plan::add_graph(const importer::Graph& graph) {
       producers_[id] = &node;
     }
   }
-  first_stages_[graph.index] = std::make_unique<Stage>(std::move(start));
+  first_stages_[graph.index] = std::make_shared<Stage>(std::move(start));
 }
 
 std::shared_ptr<Stage> Plan::stage(Progress progress) {
@@ -96,6 +126,16 @@ ValueId Plan::place_for(const importer::Node& node, std::string_view label) {
   const std::scoped_lock lock(mutex_);
   const auto next = static_cast<ValueId>(model_.values.size() + places_.size());
   return places_.try_emplace({&node, std::string(label)}, next).first->second;
+}
+
+void Plan::trim() {
+  for (const auto& stage : first_stages_) {
+    if (stage) stage->trim();  // the graphs of unused nodes have none
+  }
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [progress, known] : later_stages_) {
+    if (const auto stage = known.lock()) stage->trim();
+  }
 }
 
 }  // namespace glowplug::session

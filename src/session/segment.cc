@@ -16,8 +16,8 @@ bool needs_no_kernel(ir::Value value) { return value->is_constant || value->is<i
 
 bool is_if(const importer::Node& node) { return node.has("then_branch"); }
 
-Segment::Segment(Plan& plan, const Progress& progress, Binder& binder, Devices& devices)
-    : plan_(plan), progress_(progress), binder_(binder), devices_(devices) {
+Segment::Segment(Plan& plan, const Progress& progress, Binder& binder, Devices& devices, const Origins& too_few)
+    : plan_(plan), progress_(progress), binder_(binder), devices_(devices), too_few_(too_few) {
   for (const importer::Node* node : progress.remaining) pending_.insert(node->outputs.begin(), node->outputs.end());
 }
 
@@ -131,21 +131,28 @@ std::optional<Explanation::Placement> Segment::place(const importer::Node& node,
   const std::vector<ir::Value> kernels =
       ancestors(std::move(results), [&](ir::Value value) { return needs_no_kernel(value) || placed_.contains(value); });
 
-  Device device = devices_.preferred();
-  std::string reason;
-  if (device == Device::kGpu) {
-    const auto& excluded = devices_.options().op_types_to_exclude;
-    const bool is_excluded = std::ranges::find(excluded, node.origin->op_type) != excluded.end();
-    reason = is_excluded ? "its type is in op_types_to_exclude" : refusal(Device::kGpu, kernels).value_or("");
-    if (!reason.empty()) device = Device::kCpu;
-  }
+  const auto exclusion = exclusion_of(*node.origin, kernels);
+  const Device device = exclusion ? exclusion->device : devices_.preferred();
+  const bool is_unfused = exclusion && device == Device::kGpu;
   if (const auto why = device == Device::kCpu ? refusal(Device::kCpu, kernels) : std::nullopt) {
     fail(ErrorKind::kUnsupported, "{}: {}", node.origin->describe(), *why);
   }
-  if (device_.value_or(device) != device) return std::nullopt;
+  if (device_ && (device_ != device || is_unfused_ != is_unfused)) return std::nullopt;
+  if (exclusion && device == Device::kCpu) plan_.partitioning().fall_back(*node.origin, exclusion->reason);
   device_ = device;
+  is_unfused_ = is_unfused;
+  nodes_with_kernels_.insert(node.origin.get());
   placed_.insert(kernels.begin(), kernels.end());
-  return {{*node.origin, name_of(device), reason}};
+  return {{*node.origin, name_of(device), exclusion ? exclusion->reason : ""}};
+}
+
+std::optional<Partitioning::Exclusion> Segment::exclusion_of(const ir::Origin& node,
+                                                             const std::vector<ir::Value>& kernels) {
+  if (devices_.preferred() == Device::kCpu) return std::nullopt;
+  if (auto reason = refusal(Device::kGpu, kernels)) return {{Device::kCpu, std::move(*reason)}};
+  if (auto exclusion = plan_.partitioning().exclusion_of(node)) return exclusion;
+  if (!too_few_.contains(&node)) return std::nullopt;
+  return {{devices_.options().excluded_device, "its partition is smaller than min_subgraph_size"}};
 }
 
 std::optional<std::string> Segment::refusal(Device device, const std::vector<ir::Value>& kernels) {

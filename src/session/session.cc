@@ -8,7 +8,9 @@
 #include "onnx/registry.h"
 #include "onnx/tensor_proto.h"
 #include "session/execution.h"
+#include "session/fork_guard.h"
 #include "session/port_checks.h"
+#include "session/shape_profiles.h"
 
 namespace glowplug {
 namespace {
@@ -17,6 +19,7 @@ using importer::Port;
 using importer::ValueId;
 using session::Frame;
 using session::Plan;
+using Fit = session::Purpose::Fit;
 
 PortInfo describe(const Port& port) {
   const bool is_tensor = port.type.kind == importer::Type::Kind::kTensor;
@@ -49,27 +52,39 @@ class FramePool {
   std::vector<std::unique_ptr<Frame>> idle_;
 };
 
-void warn_of_unknown_exclusions(const Options& options) {
-  for (const std::string& name : options.op_types_to_exclude) {
-    const auto is_it = [&](const auto& entry) { return entry.first == name || entry.first.ends_with("." + name); };
-    if (std::ranges::none_of(importer::registry().operators(), is_it)) {
-      log(LogLevel::kWarning, fmt::format("op_types_to_exclude names '{}', which is not an operator", name));
-    }
-  }
-}
-
 }  // namespace
 
-// Members are destroyed in the order that they need: engines, then providers, then the weights.
+// Members are destroyed in the order that they need: background work, engines, then providers, then the weights.
 struct Session::State {
   State(importer::LoadedModel loaded, const Options& options) : model(std::move(loaded)), devices(options) {
-    warn_of_unknown_exclusions(options);
     for (const Port& input : model.graph.inputs) {
       (has_default(input) ? overridable : inputs).push_back(describe(input));
       inputs_by_name.push_back(&input);
     }
     std::ranges::sort(inputs_by_name, {}, &Port::name);
     std::ranges::transform(model.graph.outputs, std::back_inserter(outputs), describe);
+    build_profiles(session::read_shape_profiles(options, model));
+  }
+
+  void build_profiles(const std::vector<session::ShapeProfile>& profiles) {
+    if (devices.preferred() != Device::kGpu) return;
+    for (const session::ShapeProfile& profile : profiles) build_for(profile.opt, Fit::kExact);
+    for (const session::ShapeProfile& profile : profiles) {
+      build_for(profile.min, Fit::kNear);
+      build_for(profile.max, Fit::kNear);
+    }
+  }
+
+  // Only running shows which segments there are, and a model need not accept zeros.
+  void build_for(const Feeds& shapes, Fit fit) {
+    try {
+      session::Trace trace;  // with one, engines that cannot run are passed over
+      execute(session::zeros_like(shapes), &trace, {fit, false});
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kInvalidArgument) throw;
+      log(LogLevel::kWarning,
+          fmt::format("a profile is only partly built, as the model fails on zeros of its shapes: {}", error.what()));
+    }
   }
 
   bool has_default(const Port& input) const { return model.values[input.id].stored.has_value(); }
@@ -81,14 +96,15 @@ struct Session::State {
   }
 
   // Leaves the outputs in the frame.
-  FramePool::Loan execute(const Feeds& feeds, session::Trace* trace, const Checkpoint& checkpoint = {},
-                          bool to_device = false) {
+  FramePool::Loan execute(const Feeds& feeds, session::Trace* trace, session::Purpose purpose = {},
+                          const Checkpoint& checkpoint = {}, bool to_device = false) {
+    devices.await_application();
     FramePool::Loan frame = frames.borrow();
     frame->checkpoint = &checkpoint;
     frame->outputs_stay_on_device = to_device;
     const std::vector<ValueId> overridden = feed(feeds, *frame);
     const std::shared_ptr<Plan> special = overridden.empty() ? nullptr : plan_overriding(overridden);
-    session::Execution(special ? *special : plan, devices, *frame, trace).run(model.graph);
+    session::Execution(special ? *special : *plan, devices, dispatcher, *frame, trace, purpose).run(model.graph);
     return frame;
   }
 
@@ -104,7 +120,7 @@ struct Session::State {
       }
       session::check_feed(*input, next->second);
       if (const auto* tensor = std::get_if<Tensor>(&next->second)) check_memory(tensor->memory(), "input", input->name);
-      frame[input->id].live = {next->second, plan.declared_shape(input->id)};
+      frame[input->id].live = {next->second, plan->declared_shape(input->id)};
       if (has_default(*input)) overridden.push_back(input->id);
       ++next;
     }
@@ -120,7 +136,7 @@ struct Session::State {
     const std::scoped_lock lock(mutex);
     if (const auto found = overriding_plans.find(overridden); found != overriding_plans.end()) return found->second;
     if (overriding_plans.size() == kMostPlans) overriding_plans.erase(overriding_plans.begin());
-    return overriding_plans[overridden] = std::make_shared<Plan>(model, overridden);
+    return overriding_plans[overridden] = std::make_shared<Plan>(model, partitioning, overridden);
   }
 
   Datum take_output(const Port& output, Frame& frame, Memory memory = Memory::kHost) {
@@ -140,7 +156,9 @@ struct Session::State {
 
   const importer::LoadedModel model;
   session::Devices devices;
-  Plan plan{model, {}};
+  session::ForkGuard fork_guard{devices.preferred() == Device::kGpu};
+  session::Partitioning partitioning{model, devices.options()};
+  std::shared_ptr<Plan> plan = std::make_shared<Plan>(model, partitioning, std::vector<ValueId>());
   std::mutex mutex;
   std::map<std::vector<ValueId>, std::shared_ptr<Plan>> overriding_plans;
   FramePool frames;
@@ -148,6 +166,7 @@ struct Session::State {
   std::vector<PortInfo> overridable;
   std::vector<PortInfo> outputs;
   std::vector<const Port*> inputs_by_name;
+  session::Dispatcher dispatcher{devices};
 };
 
 Session Session::from_file(const std::filesystem::path& path, const Options& options) {
@@ -160,8 +179,16 @@ Session Session::from_bytes(std::string bytes, const Options& options) {
 
 Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Session::Session(Session&&) noexcept = default;
-Session& Session::operator=(Session&&) noexcept = default;
-Session::~Session() = default;
+
+Session& Session::operator=(Session&& other) noexcept {
+  Session taken(std::move(other));
+  state_.swap(taken.state_);
+  return *this;
+}
+
+Session::~Session() {
+  if (state_ && state_->fork_guard.is_inherited()) std::ignore = state_.release();
+}
 
 const std::vector<PortInfo>& Session::inputs() const { return state_->inputs; }
 const std::vector<PortInfo>& Session::outputs() const { return state_->outputs; }
@@ -172,11 +199,12 @@ std::string Session::device_name() const { return state_->devices.provider(devic
 
 std::vector<Datum> Session::run(const Feeds& feeds, const std::vector<std::string>& output_names,
                                 const Checkpoint& checkpoint) const {
+  const session::ForkGuard::Entry entry(state_->fork_guard);
   const std::vector<Port>& outputs = state_->model.graph.outputs;
   std::vector<size_t> chosen;
   for (const std::string& name : output_names) chosen.push_back(session::find_port(outputs, name, "output"));
 
-  const auto frame = state_->execute(feeds, nullptr, checkpoint);
+  const auto frame = state_->execute(feeds, nullptr, {}, checkpoint);
   std::vector<Datum> results(chosen.empty() ? outputs.size() : chosen.size());
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = state_->take_output(outputs[chosen.empty() ? i : chosen[i]], *frame);
@@ -186,6 +214,7 @@ std::vector<Datum> Session::run(const Feeds& feeds, const std::vector<std::strin
 
 std::vector<Datum> Session::run_to(const Feeds& feeds, std::span<const Destination> destinations,
                                    const Checkpoint& checkpoint) const {
+  const session::ForkGuard::Entry entry(state_->fork_guard);
   const std::vector<Port>& outputs = state_->model.graph.outputs;
   std::vector<const Port*> chosen;
   bool to_device = false;
@@ -196,7 +225,7 @@ std::vector<Datum> Session::run_to(const Feeds& feeds, std::span<const Destinati
     to_device |= destination.memory == Memory::kDevice;
   }
 
-  const auto frame = state_->execute(feeds, nullptr, checkpoint, to_device);
+  const auto frame = state_->execute(feeds, nullptr, {}, checkpoint, to_device);
   // A result may be a view of a feed, and that feed a buffer. So all are taken, and all checked, before one is written.
   std::vector<Datum> results;
   std::vector<std::pair<Tensor, Tensor>> copies;
@@ -214,6 +243,7 @@ std::vector<Datum> Session::run_to(const Feeds& feeds, std::span<const Destinati
 }
 
 Explanation Session::explain(const Feeds& feeds) const {
+  const session::ForkGuard::Entry entry(state_->fork_guard);
   session::Trace trace;
   state_->execute(feeds, &trace);
   // A node is lowered once for each variant of a loop's body, and a constant one for each segment that reads it.
@@ -225,9 +255,36 @@ Explanation Session::explain(const Feeds& feeds) const {
 }
 
 std::vector<EngineTiming> Session::profile(const Feeds& feeds) const {
+  const session::ForkGuard::Entry entry(state_->fork_guard);
   session::Trace trace{.measures = true};
   state_->execute(feeds, &trace);
   return std::move(trace.timings);
+}
+
+void Session::warm_up(const Feeds& feeds) const {
+  constexpr int kCallsToSettle = 3;  // the last one captures the CUDA graphs
+  const session::ForkGuard::Entry entry(state_->fork_guard);
+  for (int call = 0; call < kCallsToSettle; ++call) state_->execute(feeds, nullptr, {Fit::kExact});
+}
+
+void Session::trim() const {
+  const session::ForkGuard::Entry entry(state_->fork_guard);
+  const std::scoped_lock lock(state_->mutex);
+  state_->plan->trim();
+  for (const auto& [overridden, plan] : state_->overriding_plans) plan->trim();
+  state_->devices.trim();
+}
+
+Counters Session::counters() const {
+  const session::ForkGuard::Entry entry(state_->fork_guard);
+  const ProviderCounters gpu = state_->devices.counters();
+  return {.compiles = state_->dispatcher.compiles(),
+          .specializations = state_->dispatcher.specializations(),
+          .kernels_compiled = gpu.kernels_compiled,
+          .cache_hits = gpu.cache_hits,
+          .fallbacks = state_->partitioning.fallbacks(),
+          .widenings = state_->dispatcher.widenings(),
+          .device_bytes = gpu.device_bytes};
 }
 
 std::vector<std::string> supported_operators() {

@@ -54,6 +54,17 @@ struct Explanation {
   std::vector<Segment> segments;
 };
 
+// What a session has done so far.
+struct Counters {
+  uint64_t compiles = 0;         // of segments, while a call or the load waited
+  uint64_t specializations = 0;  // of segments, in the background
+  uint64_t kernels_compiled = 0;
+  uint64_t cache_hits = 0;    // kernels that were read from disk
+  uint64_t fallbacks = 0;     // nodes on the CPU, in a session on the GPU
+  uint64_t widenings = 0;     // times that a segment was redone in fp32
+  uint64_t device_bytes = 0;  // held now
+};
+
 // A loaded model. Every method may be called from many threads at once, and an Error leaves the session usable.
 class Session {
  public:
@@ -79,6 +90,12 @@ class Session {
   // These run the model too: its path may depend on the data.
   Explanation explain(const Feeds& feeds) const;
   std::vector<EngineTiming> profile(const Feeds& feeds) const;  // one for each segment that ran
+
+  // Builds, and tunes if asked to, for calls of just this size, and runs the model until it is at full speed.
+  void warm_up(const Feeds& feeds) const;
+  // Frees the working memory that no call is using. Kernels and weights stay.
+  void trim() const;
+  Counters counters() const;
 
  private:
   struct State;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <variant>
@@ -44,7 +45,26 @@ struct Variant {
     std::vector<ValueId> last_uses;
   };
 
+  struct InputSize {
+    ValueId id;
+    int64_t elements;
+  };
+
+  // How many times larger or smaller the call's inputs are than those that the tactics were chosen for. At least 1.
+  double size_ratio(Frame& frame) const {
+    double ratio = 1;
+    for (const auto& [id, elements] : input_sizes) {
+      const auto* tensor = std::get_if<Tensor>(&frame[id].live.datum);
+      const auto now = static_cast<double>(std::max<int64_t>(tensor != nullptr ? tensor->size() : 0, 1));
+      const auto then = static_cast<double>(std::max<int64_t>(elements, 1));
+      ratio = std::max({ratio, now / then, then / now});
+    }
+    return ratio;
+  }
+
   Preconditions preconditions;
+  std::vector<InputSize> input_sizes;  // one for each distinct shape that can vary
+  bool is_wide = false;                // made for calls that have overflowed fp16
 
   Device device = Device::kCpu;
   std::unique_ptr<Engine> engine;    // null if there is no kernel to run
