@@ -29,7 +29,7 @@ def glowplug(case: Case, device: str, options: dict[str, str]) -> Iterator[float
     from glowplug import InferenceSession
 
     provider = "GlowplugExecutionProvider" if device == "gpu" else "CPUExecutionProvider"
-    providers = [(provider, {"precision": case.precision} | options)]
+    providers = [(provider, {"precision": case.precision, "cache": "false"} | options)]
     return _measure("glowplug", case, lambda: InferenceSession(case.export.path, None, providers), device == "gpu")
 
 

@@ -12,6 +12,9 @@ foreach(layer core ir onnx passes provider cpu gpu session capi)
     if(layer MATCHES "^(cpu|gpu)$")
       target_link_libraries(${layer}_test PRIVATE glowplug_test_support)
     endif()
+    if(layer MATCHES "^(session|capi)$")
+      target_sources(${layer}_test PRIVATE unit/own_cache.cc)
+    endif()
     if(NOT layer STREQUAL gpu)
       add_test(NAME ${layer} COMMAND ${layer}_test)
     endif()
@@ -26,6 +29,7 @@ set_tests_properties(gpu_builds PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED|PASS
 
 if(NOT GLOWPLUG_SANITIZE)
   add_test(NAME capi_installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed/c_library.sh ${PROJECT_BINARY_DIR} ${CMAKE_COMMAND})
+  set_tests_properties(capi_installed PROPERTIES ENVIRONMENT GLOWPLUG_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
 endif()
 
 add_subdirectory(emulator)

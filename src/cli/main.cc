@@ -46,6 +46,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   CLI::App& command = *app.add_subcommand(name, description);
   add_shorthand(command, options, "device");
   add_shorthand(command, options, "precision");
+  command.add_flag("--strict", options.strict, "Make it an error for any node to fall back to the CPU");
   const auto apply = [&options](const std::vector<std::string>& assignments) {
     for (const std::string& assignment : assignments) apply_option(options, assignment);
   };

@@ -131,3 +131,16 @@ def test_the_options_page_matches_the_table():
     ]
     page = (ROOT / "docs" / "options.md").read_text().partition("## Options\n")[2].partition("\n## ")[0]
     assert [line for line in page.splitlines() if line.startswith("| `")] == rows
+
+
+def test_cache_lists_and_clears_only_its_own_files(tmp_path, monkeypatch):
+    folder = tmp_path / "my cache"
+    monkeypatch.setenv("GLOWPLUG_CACHE_DIR", str(folder))
+    assert "empty" in program("cache", "list")
+    folder.mkdir()
+    for name in ["0" * 32 + ".glowplug-kernel", "1" * 32 + ".glowplug-kernel", "model.engine"]:
+        (folder / name).write_text("1234")
+    assert re.search(r"kernel +2 +8$", program("cache", "list"))
+    monkeypatch.delenv("GLOWPLUG_CACHE_DIR")
+    assert "Deleted 2" in program("cache", "clear", folder)
+    assert [path.name for path in folder.iterdir()] == ["model.engine"]

@@ -1,9 +1,7 @@
 // Segments, variants and control flow, on each provider.
 #include <future>
 
-#include "core/log.h"
-#include "gpu/provider.h"
-#include "unit/session/text_models.h"
+#include "unit/session/on_device.h"
 
 namespace glowplug {
 namespace {
@@ -11,26 +9,8 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-class Structure : public testing::TestWithParam<Device> {
- protected:
-  void SetUp() override {
-    if (GetParam() == Device::kGpu && !gpu::report().problems.empty()) GTEST_SKIP() << "no GPU";
-  }
-
-  static Session load(const std::string& graph, Options options = {}) {
-    options.device = GetParam();
-    return load_text(graph, options);
-  }
-};
-using GpuStructure = Structure;
-
-std::string log_of(const std::function<void()>& action) {
-  set_log_level(LogLevel::kInfo);
-  testing::internal::CaptureStderr();
-  action();
-  set_log_level(LogLevel::kWarning);
-  return testing::internal::GetCapturedStderr();
-}
+using Structure = OnDevice;
+using GpuStructure = OnDevice;
 
 TEST_P(Structure, OnlyAFailedGuardCompilesAgain) {
   const Session session = load("g (float[?] a, float[?] b) => (float[?] y) { y = Add(a, b) }");

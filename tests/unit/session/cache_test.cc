@@ -1,0 +1,133 @@
+#include <fstream>
+
+#include "unit/session/on_device.h"
+
+namespace glowplug {
+namespace {
+
+namespace fs = std::filesystem;
+using gpu::DiskCache;
+using Cache = OnDevice;
+
+DiskCache test_cache(uint64_t max_bytes = UINT64_MAX) { return DiskCache({.enabled = true, .max_bytes = max_bytes}); }
+
+Counters after_doubling(const Session& session) {
+  EXPECT_TRUE(doubles(session, 4));
+  return session.counters();
+}
+
+TEST(DiskCache, AnyDamageIsAMiss) {
+  const DiskCache cache = test_cache();
+  const std::string result("a\0b", 3);
+  cache.store(DiskCache::kKernel, "key", result);
+  EXPECT_EQ(cache.find(DiskCache::kKernel, "key"), result);
+  EXPECT_EQ(cache.find(DiskCache::kKernel, "other"), std::nullopt);
+  const DiskCache::Entry entry = cache.entries().at(0);
+  for (size_t place = 0; place < entry.bytes; ++place) {
+    cache.store(DiskCache::kKernel, "key", result);
+    std::fstream(entry.path).seekp(static_cast<std::streamoff>(place)).put('#');
+    EXPECT_EQ(cache.find(DiskCache::kKernel, "key"), std::nullopt) << place;
+    fs::resize_file(entry.path, place);
+    EXPECT_EQ(cache.find(DiskCache::kKernel, "key"), std::nullopt) << place;
+  }
+}
+
+TEST(DiskCache, ShrinkingDropsTheLeastRecentlyUsedAndNothingForeign) {
+  const DiskCache cache = test_cache();
+  for (const char* key : {"a", "b", "c"}) cache.store(DiskCache::kKernel, key, "result");
+  for (const auto& entry : cache.entries()) fs::last_write_time(entry.path, entry.last_used - std::chrono::hours(1));
+  const fs::path foreign = cache.folder() / "model.glowplug-kernel";
+  std::ofstream(foreign) << "a user's file";
+  cache.find(DiskCache::kKernel, "a");
+  test_cache(cache.entries()[0].bytes).shrink();
+  EXPECT_EQ(cache.entries().size(), 1);
+  EXPECT_EQ(cache.find(DiskCache::kKernel, "a"), "result");
+  test_cache(0).shrink();
+  EXPECT_TRUE(fs::exists(foreign));
+}
+
+TEST(DiskCache, TheUsersOwnIsPrivateAndNeedsAHome) {
+  const fs::path home = test_cache().folder();
+  const ScopedVariable unnamed("GLOWPLUG_CACHE_DIR", "");
+  const ScopedVariable no_caches("XDG_CACHE_HOME", "");
+  const ScopedVariable own_home("HOME", home);
+  test_cache().store(DiskCache::kKernel, "key", "result");
+  EXPECT_EQ(fs::status(home / ".cache" / "glowplug").permissions(), fs::perms::owner_all);
+  const ScopedVariable no_home("HOME", "");
+  EXPECT_EQ(test_cache().folder(), "");
+}
+
+TEST_P(Cache, ASecondSessionCompilesNothing) {
+  EXPECT_EQ(after_doubling(load(kDoubling)).kernels_compiled, 1);
+  const Counters again = after_doubling(load(kDoubling));
+  EXPECT_EQ(again.kernels_compiled, 0);
+  EXPECT_EQ(again.cache_hits, 1);
+  EXPECT_EQ(after_doubling(load(kDoubling, {.cache = false})).kernels_compiled, 1);
+  EXPECT_EQ(after_doubling(load(kDoubling, {.gpu_arch = "sm_75"})).cache_hits, 0);
+}
+
+TEST_P(Cache, ADamagedEntryIsBuiltAgain) {
+  after_doubling(load(kDoubling));
+  const DiskCache::Entry entry = test_cache().entries().at(0);
+  fs::resize_file(entry.path, entry.bytes - 1);
+  EXPECT_EQ(after_doubling(load(kDoubling)).kernels_compiled, 1);
+  EXPECT_EQ(after_doubling(load(kDoubling)).kernels_compiled, 0);
+}
+
+TEST_P(Cache, AFolderThatCannotBeWrittenCostsOneWarning) {
+  after_doubling(load(kDoubling));
+  const Session session = load(kDoubling, {.cache_dir = test_cache().entries().at(0).path / "inside a file"});
+  EXPECT_THAT(log_of([&] { after_doubling(session); }), testing::HasSubstr("cannot write to the cache"));
+}
+
+std::string scaling(int factor) {
+  return fmt::format("g (float[1,2] x) => (float[1,2] y) <float[2,2] w = {{{0}, 0, 0, {0}}}> {{ y = MatMul(x, w) }}",
+                     factor);
+}
+
+Numbers scaled(const Session& session) { return numbers_in(session.run({{"x", floats({3, 4}, {{1, 2}})}})[0]); }
+
+TEST_P(Cache, OtherWeightsGiveTheirOwnAnswers) {
+  EXPECT_THAT(scaled(load(scaling(1))), testing::ElementsAre(3, 4));
+  const Session session = load(scaling(2));
+  EXPECT_THAT(scaled(session), testing::ElementsAre(6, 8));
+  EXPECT_EQ(session.counters().kernels_compiled, 0);
+}
+
+TEST_P(Cache, OtherShapesGiveTheirOwnAnswers) {
+  std::vector<std::pair<std::string, int>> shapes = {{"3", 3}, {"4", 4}, {"n", 5}};
+  do {
+    for (const auto& [declared, size] : shapes) {
+      const Session session = load(fmt::format("g (float[{0}] x) => (float[{0}] y) {{ y = Add(x, x) }}", declared));
+      EXPECT_TRUE(doubles(session, size)) << declared;
+    }
+  } while (std::ranges::next_permutation(shapes).found);
+}
+
+TEST_P(Cache, ATunedChoiceIsRemembered) {
+  const auto tunes = [](const Session& session) {
+    return log_of([&] { EXPECT_THAT(scaled(session), testing::ElementsAre(6, 8)); }).find("neighbours") !=
+           std::string::npos;
+  };
+  const auto tactic = [](const Session& session) {
+    return session.explain({{"x", floats({3, 4}, {{1, 2}})}}).segments.at(0).kernels.at(0).tactic;
+  };
+  const Session first = load(scaling(2), {.gpu_tune = true});
+  const Session second = load(scaling(2), {.gpu_tune = true});
+  EXPECT_FALSE(tunes(load(scaling(2), {.gpu_tune = true, .deterministic = true})));
+  EXPECT_TRUE(tunes(first));
+  EXPECT_FALSE(tunes(second));
+  EXPECT_EQ(tactic(second), tactic(first));
+  EXPECT_EQ(second.counters().cache_hits, 1);
+}
+
+TEST_P(Cache, ThreadsLoadAtOnceIntoAnEmptyOne) {
+  on_threads(8, [](int) { after_doubling(load(kDoubling)); });
+  EXPECT_EQ(test_cache().entries().size(), 1);
+  EXPECT_EQ(after_doubling(load(kDoubling)).kernels_compiled, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, Cache, testing::Values(Device::kGpu));
+
+}  // namespace
+}  // namespace glowplug
