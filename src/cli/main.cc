@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/log.h"
 #include "cpu/provider.h"
+#include "session/ort_providers.h"
 
 namespace glowplug::cli {
 namespace {
@@ -122,19 +123,18 @@ void add_session_flags(CLI::App& command, TestSettings& settings, Options& optio
   add("-o", "LEVEL", "0 means the option optimize=false", [&](const std::string& level) {
     options.optimize = level != "0";
   })->check(CLI::IsMember({"0", "1", "2", "3", "99"}));
-  const auto apply_pairs = [&options](std::string_view prefix) {
-    return [&options, prefix](const std::string& pairs) {
+  const auto apply_pairs = [&options](const std::function<void(Options&, std::string_view, std::string_view)>& apply) {
+    return [&options, apply](const std::string& pairs) {
       for (const std::string_view pair : split(pairs, " ")) {
         if (pair.empty()) continue;
         const size_t bar = pair.find('|');
         if (bar == std::string_view::npos) fail(ErrorKind::kInvalidArgument, "expected key|value, got '{}'", pair);
-        if (pair.starts_with(prefix))
-          options.set(pair.substr(prefix.size(), bar - prefix.size()), pair.substr(bar + 1));
+        apply(options, pair.substr(0, bar), pair.substr(bar + 1));
       }
     };
   };
-  add("-i", "'KEY|VALUE ...'", "Set options", apply_pairs(""));
-  add("-C", "'KEY|VALUE ...'", "Session entries; glowplug.KEY sets an option", apply_pairs("glowplug."));
+  add("-i", "'KEY|VALUE ...'", "Set options", apply_pairs(&Options::set));
+  add("-C", "'KEY|VALUE ...'", "Session entries; glowplug.KEY sets an option", apply_pairs(apply_session_entry));
   command.add_flag("-A,-M,-x", "No effect: these tune parts of ONNX Runtime that Glowplug does not have");
 }
 

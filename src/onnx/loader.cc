@@ -199,6 +199,15 @@ class Converter {
   Model model_;
 };
 
+// Ultralytics puts a length and that many bytes of JSON in front.
+bool is_tensorrt_engine(std::string_view bytes) {
+  constexpr std::string_view kMagic = "ftrt";
+  uint32_t length = 0;
+  if (bytes.size() <= sizeof length || bytes[sizeof length] != '{') return bytes.starts_with(kMagic);
+  bytes.copy(reinterpret_cast<char*>(&length), sizeof length);
+  return bytes.starts_with(kMagic) || bytes.substr(std::min(sizeof length + length, bytes.size())).starts_with(kMagic);
+}
+
 // A serialised model opens with the tag of ir_version and small lengths, which are control characters.
 bool is_text(std::string_view bytes) {
   return std::ranges::none_of(bytes.substr(0, 64), [](unsigned char c) { return c < ' ' && std::isspace(c) == 0; });
@@ -213,6 +222,10 @@ Metadata metadata_of(const onnx::ModelProto& proto) {
 
 LoadedModel load(const std::shared_ptr<const FileBytes>& file, std::optional<std::filesystem::path> path) {
   if (file->view().empty()) fail(ErrorKind::kInvalidModel, "the model is empty");
+  if (is_tensorrt_engine(file->view())) {
+    fail(ErrorKind::kUnsupported,
+         "this is a TensorRT engine, which only TensorRT runs: give the ONNX model that it was built from");
+  }
   google::protobuf::Arena arena;
   auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
   Skeleton skeleton;

@@ -94,6 +94,10 @@ Schemas::Schemas(const onnx::ModelProto& model) {
 Node Schemas::identify(onnx::NodeProto& proto) {
   const std::string domain = canonical_domain(proto.domain());
   const std::string name = domain.empty() ? proto.op_type() : domain + "." + proto.op_type();
+  if (name == "com.microsoft.EPContext") {
+    fail(ErrorKind::kUnsupported,
+         "it holds another runtime's compiled engine: give the ONNX model that it was built from");
+  }
   const auto opset = opsets_.find(domain);
   if (opset == opsets_.end()) fail(ErrorKind::kInvalidModel, "the model imports no opset for the operator {}", name);
 

@@ -104,6 +104,32 @@ TEST_P(Cache, OtherShapesGiveTheirOwnAnswers) {
   } while (std::ranges::next_permutation(shapes).found);
 }
 
+TEST_P(Cache, DepthAddsNoKernels) {
+  const auto kernels_for = [](int depth) {
+    std::string blocks = "h0 = Identity(x)";
+    for (int i = 0; i < depth; ++i) {
+      blocks += fmt::format(
+          "  w{0} = Constant<value = float[2,2] {{{1}, 0, 0, 1}}>()  p{0} = MatMul(h{0}, w{0})  h{2} = Relu(p{0})", i,
+          -i, i + 1);
+    }
+    const Session session =
+        load(fmt::format("g (float[1,2] x) => (float[1,2] h{}) {{ {} }}", depth, blocks), {.cache = false});
+    EXPECT_THAT(scaled(session), testing::ElementsAre(0, 4));
+    return session.counters().kernels_compiled;
+  };
+  EXPECT_LE(kernels_for(12), kernels_for(1) + 2);
+  EXPECT_EQ(kernels_for(48), kernels_for(12));
+}
+
+TEST(CompiledModels, ThoseOfOtherRuntimesAreRefused) {
+  using namespace std::string_literals;
+  for (const std::string& engine : {"ftrt\0\0\0\0"s, "\2\0\0\0{}ftrt\0"s}) {
+    expect_error([&] { Session::from_bytes(engine, {}); }, "a TensorRT engine");
+  }
+  expect_error([] { load_text("g (float[1] x) => (float[1] y) { y = com.microsoft.EPContext(x) }"); },
+               "another runtime's compiled engine");
+}
+
 TEST_P(Cache, ATunedChoiceIsRemembered) {
   const auto tunes = [](const Session& session) {
     return log_of([&] { EXPECT_THAT(scaled(session), testing::ElementsAre(6, 8)); }).find("neighbours") !=

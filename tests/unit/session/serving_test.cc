@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <random>
 #include <thread>
 
@@ -150,6 +151,25 @@ TEST_P(GpuServing, MemoryLevelsOffAndTrimmingReturnsIt) {
   session.trim();
   EXPECT_EQ(session.counters().device_bytes, 0);
   EXPECT_TRUE(doubles(session, 5));
+}
+
+// GPU memory takes up addresses of the process too.
+TEST_P(GpuServing, DroppedSessionsReturnTheirMemory) {
+  constexpr int kSessions = 100;
+  const Tensor x = floats(Numbers(1 << 21, 7));
+  const auto bytes_mapped_after = [&](int sessions) {
+    for (int i = 0; i < sessions; ++i) {
+      const Session session = load("g (float[n] x, int64[1] at) => (float[1] y) { y = Gather(x, at) }");
+      EXPECT_EQ(numbers_in(session.run({{"x", x}, {"at", tensor_of(DType::kInt64, {5})}})[0]), Numbers{7});
+      EXPECT_GE(session.counters().device_bytes, x.bytes());
+    }
+    int64_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    return pages * getpagesize();
+  };
+  const int64_t before = bytes_mapped_after(2);
+  EXPECT_GT(before, 0);
+  EXPECT_LT(bytes_mapped_after(kSessions) - before, static_cast<int64_t>(x.bytes()) * kSessions / 4);
 }
 
 TEST_P(GpuServing, TheMemoryLimitRefusesOnlyWhatCannotFit) {
