@@ -36,7 +36,7 @@ function(glowplug_bundle_libraries target folder)
   install(SCRIPT ${PROJECT_SOURCE_DIR}/cmake/bundle_libraries.cmake)
 endfunction()
 
-foreach(layer core ir onnx passes provider cpu gpu session cli capi)
+foreach(layer core ir onnx passes provider cpu gpu session cli capi ort_plugin)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()

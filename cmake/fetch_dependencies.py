@@ -18,6 +18,7 @@ PACKAGES = [
     "cuda-cudart-dev 13.0.*",
     "cuda-nvrtc-dev 13.0.*",
     "nlohmann_json 3.12.*",
+    "onnxruntime-cpp ==1.24.2 hc421db2_0_cpu",  # for its headers
     "spdlog 1.17.*",
     "xxhash 0.8.*",
 ]

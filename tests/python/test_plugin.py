@@ -1,0 +1,132 @@
+"""Glowplug as an execution provider inside stock ONNX Runtime."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+
+import glowplug
+from support import CPU, GPU, LOOK_UP, SUBTRACT, assert_same, model_bytes, needs_gpu, random_floats, without_gpu
+
+A, B = random_floats(2, 3), random_floats(2, 3, seed=1)
+DIAMOND = """g (float[n,3] x) => (float[n,3] y) <float[3] w = {1, 2, 3}> {
+    [scale] a = Mul(x, w)  [squash] b = Tanh(a)  [join] c = Add(a, b)  [flip] y = Neg(c)
+}"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _registered():
+    glowplug.register_with_onnxruntime()
+    glowplug.register_with_onnxruntime()
+
+
+def inside_ort(model, settings, profiled=False):
+    options = ort.SessionOptions()
+    options.enable_profiling = profiled
+    model = model_bytes(model) if isinstance(model, str) else model
+    session = ort.InferenceSession(model, options, [(GPU, settings)], enable_fallback=False)
+    assert session.get_providers()[0] == GPU
+    return session
+
+
+def check(model, feed, settings):
+    """Compares with ONNX Runtime alone. Gives the operators that it kept, and the number of our partitions."""
+    session = inside_ort(model, settings, profiled=True)
+    alone = ort.InferenceSession(session._model_bytes, providers=[CPU])
+    for got, want in zip(session.run(None, feed), alone.run(None, feed), strict=True):
+        if want.dtype.kind == "f":
+            np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6, strict=True)
+        else:
+            assert_same(got, want)
+    events = json.loads(Path(session.end_profiling()).read_text())
+    ran = {event["name"]: event["args"] for event in events if "provider" in event["args"]}
+    ran = [node for node in ran.values() if not node["op_name"].startswith("Memcpy")]
+    return {node["op_name"] for node in ran if node["provider"] == CPU}, sum(node["provider"] == GPU for node in ran)
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept", "partitions"),
+    [
+        ({}, set(), 1),
+        ({"op_types_to_exclude": "Tanh, "}, {"Tanh"}, 2),
+        ({"nodes_to_exclude": "flip"}, {"Neg"}, 1),
+        ({"trt_op_types_to_exclude": "Tanh", "trt_min_subgraph_size": 2}, {"Mul", "Tanh"}, 1),
+    ],
+)
+def test_claims_what_is_not_excluded(device, settings, kept, partitions):
+    assert check(DIAMOND, {"x": A}, settings | {"device": device}) == (kept, partitions)
+
+
+def test_leaves_other_operators_and_strings_to_onnxruntime(device):
+    text = """<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+    g (string[2] words) => (float[2] y) {
+        seeds = com.microsoft.MurmurHash3(words)  numbers = Cast<to=1>(seeds)  y = Log(numbers)
+    }"""
+    model = onnx.parser.parse_model(text).SerializeToString()
+    assert check(model, {"words": np.array(["a", "b"])}, {"device": device}) == ({"MurmurHash3"}, 1)
+
+
+def test_runs_inside_onnxruntime_s_loops(device):
+    graph = """g (float[2,3] x, int64 turns) => (float[?,3] y) <float[3] w = {1, 2, 3}> {
+        y = Loop(turns, "", x) <body = b (int64 i, bool c, float[?,3] v) => (bool go, float[?,3] longer) {
+            go = Identity(c)  more = Mul(x, w)  longer = Concat<axis=0>(v, more)
+        }>
+    }"""
+    kept, partitions = check(graph, {"x": A, "turns": np.array(3)}, {"device": device})
+    assert (kept, partitions) == ({"Loop"}, 1)
+
+
+def test_passes_attributes_absent_inputs_and_sizes_from_data(device):
+    graph = """g (float[n,3] x, int64[1] size, float[1] w) => (float[3,n] y, int64[2,?] where, float[?] filled)
+        <float top = {0.5}, float[1] w = {2}> {
+        low = Clip(x, "", top)  leaky = LeakyRelu<alpha=0.25>(low)  turned = Transpose<perm=[1,0]>(leaky)
+        y = Mul(turned, w)  positive = Relu(x)  where = NonZero(positive)
+        filled = ConstantOfShape<value=float[1] {7}>(size)
+    }"""
+    for feed in ({"x": A, "size": np.array([2])}, {"x": A[:0], "size": np.array([0]), "w": np.float32([5])}):
+        assert check(graph, feed, {"device": device}) == (set(), 1)
+
+
+def test_errors_name_the_cause_and_the_session_goes_on(device):
+    session = inside_ort(LOOK_UP, {"device": device})
+    with pytest.raises(Exception, match=r"lookup.*7"):
+        session.run(None, {"ids": np.array([[7]])})
+    assert session.run(None, {"ids": np.array([[2]])})[0] == 30
+    with pytest.raises(Exception, match="the nearest is 'precision'"):
+        inside_ort(LOOK_UP, {"device": device, "precisoin": "fp16"})
+
+
+def test_threads_share_a_session(device):
+    session = inside_ort(SUBTRACT, {"device": device})
+
+    def work(seed):
+        for size in range(1, 10):
+            a = random_floats(size, 3, seed=seed)
+            assert_same(session.run(None, {"a": a, "b": a * 3})[0], a - a * 3)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+
+
+@without_gpu
+def test_a_missing_card_is_an_error_with_its_cause():
+    with pytest.raises(Exception, match=r"no GPU that works.*(driver|NVRTC)"):
+        inside_ort(SUBTRACT, {})
+
+
+@needs_gpu
+@pytest.mark.parametrize("engine", ["gpu", "cpu"])
+def test_binds_gpu_memory(engine):
+    session = inside_ort(SUBTRACT, {"device": engine})
+    binding = session.io_binding()
+    resident = glowplug.OrtValue.ortvalue_from_numpy(A, "cuda")
+    binding.bind_input("a", "cuda", 0, np.float32, [2, 3], resident.data_ptr())
+    binding.bind_cpu_input("b", B)
+    binding.bind_output("difference", "cuda")
+    session.run_with_iobinding(binding)
+    assert binding.get_outputs()[0].device_name() == "cuda"
+    assert_same(binding.copy_outputs_to_cpu()[0], A - B)
