@@ -10,8 +10,7 @@ from glowplug import _nvrtc
 
 
 def main() -> NoReturn:
-    if directory := _nvrtc.find_directory():
-        os.environ[_nvrtc.VARIABLE] = directory
+    _nvrtc.publish()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, which `glowplug ... | head` would inherit
     os.execv(Path(__file__).parent / "bin" / "glowplug", ["glowplug", *sys.argv[1:]])
 

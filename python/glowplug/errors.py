@@ -21,5 +21,9 @@ class DeviceError(Error):
     """The GPU, its driver or NVRTC is missing or has failed."""
 
 
+class Terminated(Error):
+    """The caller set RunOptions.terminate."""
+
+
 class InternalError(Error):
     """A bug in Glowplug."""

@@ -1,6 +1,7 @@
 """ONNX Runtime's lists of execution providers."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 from glowplug import _core
@@ -8,14 +9,20 @@ from glowplug.errors import InvalidArgument
 
 GPU = "GlowplugExecutionProvider"
 CPU = "CPUExecutionProvider"
+_GPU_NAMES = (GPU, "TensorrtExecutionProvider", "CUDAExecutionProvider")
 
 ProviderOptions = Mapping[str, Any]
 Provider = str | tuple[str, ProviderOptions]
 
 
+def get_all_providers() -> list[str]:
+    """The three names of the GPU provider, and the CPU's."""
+    return [*_GPU_NAMES, CPU]
+
+
 def get_available_providers() -> list[str]:
     """The providers that work on this machine, the fastest first."""
-    return [CPU] if _core.gpu_problems() else [GPU, CPU]
+    return [CPU] if _core.gpu_problems() else get_all_providers()
 
 
 def get_device() -> str:
@@ -40,13 +47,16 @@ def settings_by_provider(
     return settings
 
 
+def providers_in_use(requested: dict[str, dict[str, str]], session: _core.Session) -> dict[str, dict[str, str]]:
+    """With their options. A provider that is listed after the CPU gets nothing to run."""
+    names = takewhile(lambda name: name != CPU, requested or _GPU_NAMES) if session.on_gpu else ()
+    on_gpu = {name: requested.get(name, {}) | {"device_id": str(session.device_id)} for name in names}
+    return on_gpu | {CPU: dict(requested.get(CPU, {}))}
+
+
 def _name_and_settings(entry: object) -> tuple[str, dict[str, str]]:
     match (entry, {}) if isinstance(entry, str) else entry:
         case (str(name), Mapping() as options):
-            if name not in (GPU, CPU):
-                raise InvalidArgument(f"unknown provider {name!r}; the providers are {GPU!r} and {CPU!r}")
-            if "device" in options:
-                raise InvalidArgument(f"{name} takes no option 'device': the list of providers chooses the device")
             return name, {str(key): _as_text(value) for key, value in options.items()}
         case _:
             raise InvalidArgument(f"a provider must be a name or a (name, options) pair, got {entry!r}")

@@ -1,12 +1,11 @@
-"""ONNX Runtime's SessionOptions, mapped to Glowplug's options."""
+"""ONNX Runtime's SessionOptions and RunOptions, mapped to Glowplug's options."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NoReturn
 
 from glowplug import _core
-from glowplug.errors import InvalidArgument
-
-_CONFIG_PREFIX = "glowplug."
+from glowplug.errors import InvalidArgument, Unsupported
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -22,6 +21,12 @@ class ExecutionMode(IntEnum):
     ORT_PARALLEL = 1
 
 
+class ExecutionOrder(IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
 @dataclass(slots=True)
 class SessionOptions:
     """Setting a field that is not listed here raises AttributeError, so no request is dropped unseen."""
@@ -29,10 +34,15 @@ class SessionOptions:
     intra_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     log_severity_level: int = -1
+    use_deterministic_compute: bool = False
+    enable_profiling: bool = False
+    profile_file_prefix: str = "glowplug_profile"
 
     # These tune parts of ONNX Runtime that Glowplug does not have, and change no result.
     inter_op_num_threads: int = 0
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    use_per_session_threads: bool = True
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
@@ -42,24 +52,50 @@ class SessionOptions:
     _config: dict[str, str] = field(default_factory=dict, init=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """The key "glowplug.NAME" sets the option NAME. ONNX Runtime's own keys have no effect."""
+        """The key "glowplug.NAME" sets the option NAME. Keys that tune ONNX Runtime's own parts have no effect."""
         self._config[key] = str(value)
 
     def get_session_config_entry(self, key: str) -> str:
-        if key not in self._config:
-            raise InvalidArgument(f"the session options have no entry {key!r}")
-        return self._config[key]
+        return _entry(self._config, key)
 
-    def to_settings(self) -> dict[str, str]:
-        """The Glowplug options that these stand for."""
-        settings = {
-            "threads": str(self.intra_op_num_threads),
-            "optimize": str(int(self.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL),
-        }
-        for key, value in self._config.items():
-            if key.startswith(_CONFIG_PREFIX):
-                settings[key.removeprefix(_CONFIG_PREFIX)] = value
-        return settings
+    def register_custom_ops_library(self, path: str) -> NoReturn:
+        raise Unsupported(f"{path} needs ONNX Runtime: run the model there, with glowplug.register_with_onnxruntime()")
+
+    def to_entries(self) -> dict[str, str]:
+        """The config entries, with those that the fields stand for."""
+        return {
+            "glowplug.threads": str(self.intra_op_num_threads),
+            "glowplug.optimize": str(int(self.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL),
+            "glowplug.deterministic": str(self.use_deterministic_compute),
+        } | self._config
+
+
+class RunOptions(_core.RunControl):
+    """Setting `terminate`, from any thread, ends the runs that were given these options. The rest has no effect."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_severity_level = -1
+        self.log_verbosity_level = 0
+        self.logid = ""
+        self.only_execute_path_to_fetches = False
+        self._config: dict[str, str] = {}
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        self._config[key] = str(value)
+
+    def get_run_config_entry(self, key: str) -> str:
+        return _entry(self._config, key)
+
+
+def _entry(config: dict[str, str], key: str) -> str:
+    if key not in config:
+        raise InvalidArgument(f"the options have no entry {key!r}")
+    return config[key]
+
+
+def disable_telemetry_events() -> None:
+    """Glowplug sends none."""
 
 
 def set_default_logger_severity(level: int) -> None:

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "core/error.h"
+#include "session/foreign_tensors.h"
 
 namespace glowplug::python {
 namespace {
@@ -83,10 +84,15 @@ nb::object checked(PyObject* result) {
 
 // The value itself if it is a dense, aligned array in the machine's byte order, and otherwise such a copy.
 nb::object dense_array(nb::handle value, PyArray_Descr* type = nullptr) {
+  if (type == nullptr && PyArray_CheckExact(value.ptr()) && PyArray_ISCARRAY_RO(as_array(value)))
+    return nb::borrow(value);
   return checked(PyArray_CheckFromAny(value.ptr(), type, 0, 0, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_NOTSWAPPED, nullptr));
 }
 
 bool is_list(nb::handle value) { return nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value); }
+
+// An OrtValue, or another library's tensor.
+bool is_foreign(nb::handle value) { return !PyArray_Check(value.ptr()) && nb::hasattr(value, "__dlpack__"); }
 
 // Python's own numbers have no width, so they take the model's, unless that would drop fractions.
 bool takes_declared_type(nb::handle value, PyArrayObject* natural, DType declared) {
@@ -140,6 +146,16 @@ Tensor borrow_extra_type(nb::handle array, Extents extents) {
   return {extra->dtype, packed.extents(), packed.data(), packed.owner()};
 }
 
+// The tensor has an owner only if it is a copy.
+Tensor borrow_dense(nb::handle held) {
+  PyArrayObject* array = as_array(held);
+  Extents extents(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
+  if (PyArray_ISSTRING(array) || PyArray_ISOBJECT(array)) return copy_strings(held, std::move(extents));
+  const auto* pair = std::ranges::find(kTypes, PyArray_TYPE(array), &TypePair::numpy);
+  if (pair == kTypes.end()) return borrow_extra_type(held, std::move(extents));
+  return {pair->dtype, std::move(extents), PyArray_DATA(array), nullptr};
+}
+
 nb::object maps_to_python(const Maps& maps) {
   const nb::object keys = tensor_to_python(maps.keys).attr("tolist")();
   const nb::object values = tensor_to_python(maps.values).attr("tolist")();
@@ -156,7 +172,10 @@ void import_numpy() {
   if (_import_array() != 0) throw nb::python_error();
 }
 
-BorrowedFeeds::BorrowedFeeds(const nb::dict& values, const std::vector<PortInfo>& inputs) {
+BorrowedFeeds::BorrowedFeeds(nb::handle mapping, const std::vector<PortInfo>& inputs, int device_id)
+    : device_id_(device_id) {
+  const auto values =
+      nb::borrow<nb::dict>(PyDict_CheckExact(mapping.ptr()) ? nb::borrow(mapping) : nb::builtins()["dict"](mapping));
   arrays_.reserve(values.size());
   for (const auto [key, value] : values) {
     std::string name;
@@ -178,6 +197,7 @@ BorrowedFeeds::BorrowedFeeds(const nb::dict& values, const std::vector<PortInfo>
 // The port is null for a name that the session will refuse, or that of an initializer.
 Datum BorrowedFeeds::borrow_datum(nb::handle value, const PortInfo* port) {
   if (value.is_none()) return std::monostate();
+  if (is_foreign(value)) return borrow_value(value);
   if (port == nullptr) return borrow_tensor(value, std::nullopt);
   if (nb::isinstance<nb::dict>(value)) {
     const auto map = nb::borrow<nb::dict>(value);
@@ -195,12 +215,32 @@ Tensor BorrowedFeeds::borrow_tensor(nb::handle value, std::optional<DType> decla
   if (declared && takes_declared_type(value, as_array(held), *declared)) {
     held = dense_array(value, PyArray_DescrFromType(numpy_type(*declared)));
   }
-  PyArrayObject* array = as_array(held);
-  Extents extents(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
-  if (PyArray_ISSTRING(array) || PyArray_ISOBJECT(array)) return copy_strings(held, std::move(extents));
-  const auto* pair = std::ranges::find(kTypes, PyArray_TYPE(array), &TypePair::numpy);
-  if (pair == kTypes.end()) return borrow_extra_type(held, std::move(extents));
-  return {pair->dtype, std::move(extents), PyArray_DATA(array), nullptr};
+  return borrow_dense(held);
+}
+
+Datum BorrowedFeeds::borrow_value(nb::handle foreign) {
+  const auto& value =
+      nb::cast<const Value&>(arrays_.emplace_back(nb::module_::import_("glowplug.values").attr("core_value")(foreign)));
+  if (value.is_on_device()) check_card(value.device_id, device_id_);
+  uses_device_ |= value.is_on_device();
+  return value.datum;
+}
+
+void BorrowedFeeds::await() const {
+  if (uses_device_) wait_for_default_stream(device_id_);
+}
+
+void check_card(int card, int device_id) {
+  if (card != device_id)
+    fail(ErrorKind::kInvalidArgument, "it is on GPU {}, but the session's device_id is {}", card, device_id);
+}
+
+Value value_of_array(nb::handle array) {
+  const nb::object held = dense_array(array);
+  const Tensor tensor = borrow_dense(held);
+  if (tensor.owner()) return {tensor};
+  return {Tensor(tensor.dtype(), tensor.extents(), tensor.data(), keep_alive(held)), 0,
+          PyArray_ISWRITEABLE(as_array(held)) != 0};
 }
 
 nb::object to_python(Datum datum) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <sstream>
 #include <vector>
 
 #include "gpu/provider.h"
@@ -61,8 +62,11 @@ const Nvrtc& nvrtc(int newest_cuda) {
   NvrtcSearch& state = nvrtc_search();
   const std::lock_guard lock(state.mutex);
   if (state.loaded) return *state.loaded;
-  std::vector<std::filesystem::path> directories = state.directories;
-  if (const char* named = std::getenv("GLOWPLUG_NVRTC_DIR")) directories.emplace(directories.begin(), named);
+  std::vector<std::filesystem::path> directories;
+  const char* named = std::getenv("GLOWPLUG_NVRTC_DIR");
+  std::istringstream list(named != nullptr ? named : "");
+  for (std::string folder; std::getline(list, folder, ':');) directories.emplace_back(folder);
+  directories.insert(directories.end(), state.directories.begin(), state.directories.end());
   directories.insert(directories.end(), {"", "/usr/local/cuda/lib64"});
   const bool takes_cuda13 = newest_cuda >= 13000;
   for (int major = takes_cuda13 ? 13 : 12; major >= 12; --major) {

@@ -18,9 +18,14 @@ const gpu::Card& card_numbered(int device_id) {
 
 }  // namespace
 
+DType foreign_dtype(int64_t element_type) {
+  importer::require(element_type > 0, "its element type is {}, which is none of ONNX's", element_type);
+  return importer::dtype_from_onnx(element_type);
+}
+
 Tensor borrow_foreign(int64_t element_type, Extents extents, const void* data, Memory memory,
                       std::shared_ptr<const void> owner) {
-  const DType dtype = importer::dtype_from_onnx(element_type);
+  const DType dtype = foreign_dtype(element_type);
   importer::require(dtype != DType::kString, "strings cannot be passed by their address");
   Tensor tensor(dtype, std::move(extents), const_cast<void*>(data), std::move(owner), memory);
   if (tensor.size() == 0) return tensor;

@@ -5,6 +5,9 @@
 // Tensors that pass between a session and its caller's own code.
 namespace glowplug {
 
+// From a number of TensorProto.DataType.
+DType foreign_dtype(int64_t element_type);
+
 // A view of a caller's numbers. Throws if the type (a number of TensorProto.DataType), shape or address cannot be
 // right.
 Tensor borrow_foreign(int64_t element_type, Extents extents, const void* data, Memory memory,

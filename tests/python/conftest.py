@@ -2,10 +2,10 @@ import pytest
 
 import glowplug
 from single_node import restart_numbers
-from support import HAS_GPU, PROVIDERS, model_bytes
+from support import PROVIDERS, model_bytes, needs_gpu
 
 
-@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.skipif(not HAS_GPU, reason="no GPU"))])
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=needs_gpu)])
 def device(request):
     return request.param
 

@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 GPU, CPU = "GlowplugExecutionProvider", "CPUExecutionProvider"
 PROVIDERS = {"gpu": GPU, "cpu": CPU}
 HAS_GPU = GPU in glowplug.get_available_providers()
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
 without_gpu = pytest.mark.skipif(HAS_GPU, reason="needs a machine with no GPU")
 
 ONNX_CASES = Path(onnx.__file__).parent / "backend" / "test" / "data"
@@ -52,6 +53,13 @@ def assert_same(got, want):
 def start(*arguments, timeout=120):
     command = [sys.executable, "-m", "glowplug", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
+
+
+def run_python(source):
+    """What the source prints in a new interpreter."""
+    result = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, timeout=120, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
 
 
 def program(*arguments):

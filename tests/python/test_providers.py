@@ -1,18 +1,18 @@
-import warnings
+import os
+import re
 
 import pytest
 
 import glowplug
 from glowplug import _nvrtc
-from support import CPU, GPU, HAS_GPU, PROVIDERS, SUBTRACT, assert_mentions, model_bytes, without_gpu
+from support import CPU, GPU, HAS_GPU, PROVIDERS, SUBTRACT, assert_mentions, model_bytes, needs_gpu, without_gpu
 
 MODEL = model_bytes(SUBTRACT)
+TENSORRT, CUDA = "TensorrtExecutionProvider", "CUDAExecutionProvider"
 
 
 def providers_in_use(*arguments, **keywords):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        return glowplug.InferenceSession(MODEL, *arguments, **keywords).get_providers()
+    return glowplug.InferenceSession(MODEL, *arguments, **keywords).get_providers()
 
 
 @pytest.mark.parametrize("providers", [None, []])
@@ -32,11 +32,30 @@ def test_a_missing_gpu_is_an_error_with_its_cause():
 
 
 @without_gpu
-def test_a_missing_gpu_is_a_warning_where_the_cpu_is_listed():
-    with pytest.warns(UserWarning, match="runs on the CPU: .+") as caught:
-        session = glowplug.InferenceSession(MODEL, providers=[(GPU, {"precision": "fp16"}), CPU])
+@pytest.mark.parametrize("name", [GPU, TENSORRT, CUDA])
+def test_a_missing_gpu_is_a_warning_where_the_cpu_is_listed(name, capfd):
+    assert providers_in_use(providers=[name, CPU]) == [CPU]
+    assert re.search("warning: running on the CPU.*(driver|NVRTC)", capfd.readouterr().err)
+
+
+@needs_gpu
+def test_the_gpu_answers_to_the_caller_s_names():
+    assert glowplug.get_available_providers() == [GPU, TENSORRT, CUDA, CPU]
+    session = glowplug.InferenceSession(MODEL, providers=[(TENSORRT, {"trt_fp16_enable": True}), CUDA])
+    assert session.get_provider_options() == {
+        TENSORRT: {"trt_fp16_enable": "True", "device_id": "0"},
+        CUDA: {"device_id": "0"},
+        CPU: {},
+    }
+    session.set_providers([CPU, CUDA])
     assert session.get_providers() == [CPU]
-    assert caught[0].filename == __file__
+
+
+def test_a_failed_change_of_providers_changes_nothing():
+    session = glowplug.InferenceSession(MODEL, providers=[(CPU, {"threads": 1})])
+    with pytest.raises(glowplug.InvalidArgument):
+        session.set_providers(["OtherExecutionProvider"])
+    assert session.get_provider_options() == {CPU: {"threads": "1"}}
 
 
 @pytest.mark.parametrize("options", [{"threads": 1}, {"threads": "1", "optimize": False}, {"optimize": 1}])
@@ -47,7 +66,7 @@ def test_options_are_passed_as_text(options):
 @pytest.mark.parametrize(
     ("providers", "provider_options", "words"),
     [
-        (["CUDAExecutionProvider", CPU], None, ["'CUDAExecutionProvider'", GPU]),
+        (["ROCMExecutionProvider", CPU], None, ["'ROCMExecutionProvider'", GPU]),
         (CPU, None, ["must be a list"]),
         ([(CPU, "fast")], None, ["(name, options)"]),
         ([CPU], [{}, {}], ["one dict for each"]),
@@ -70,7 +89,7 @@ def test_session_options_map_to_options():
     options.enable_cpu_mem_arena = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("glowplug.device", "cpu")
-    assert options.to_settings() == {"threads": "2", "optimize": "False", "device": "cpu"}
+    assert options.to_entries().items() >= {"glowplug.threads": "2", "glowplug.optimize": "False"}.items()
     assert providers_in_use(options) == [CPU]
 
 
@@ -79,12 +98,11 @@ def test_session_options_refuse_what_they_cannot_do():
         glowplug.SessionOptions().optimized_model_filepath = "out.onnx"
 
 
-def test_finds_nvrtc_in_its_wheel_unless_told_otherwise(tmp_path, monkeypatch):
+def test_finds_nvrtc_in_its_wheel_after_the_user_s_folder(tmp_path, monkeypatch):
     folder = tmp_path / "nvidia" / "cu13" / "lib"
     folder.mkdir(parents=True)
     (folder / "libnvrtc.so.13").touch()
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delenv(_nvrtc.VARIABLE, raising=False)
-    assert _nvrtc.find_directory() == str(folder)
-    monkeypatch.setenv(_nvrtc.VARIABLE, "/my/cuda/lib")
-    assert _nvrtc.find_directory() == "/my/cuda/lib"
+    monkeypatch.setenv("GLOWPLUG_NVRTC_DIR", "/my/cuda/lib")
+    _nvrtc.publish()
+    assert os.environ["GLOWPLUG_NVRTC_DIR"].split(":")[:2] == ["/my/cuda/lib", str(folder)]
