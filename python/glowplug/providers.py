@@ -21,8 +21,8 @@ def get_all_providers() -> list[str]:
 
 
 def get_available_providers() -> list[str]:
-    """The providers that work on this machine, the fastest first."""
-    return [CPU] if _core.gpu_problems() else get_all_providers()
+    """The providers that this machine has, the fastest first. Processes forked afterwards can still use the GPU."""
+    return get_all_providers() if _core.gpu_is_installed() else [CPU]
 
 
 def get_device() -> str:

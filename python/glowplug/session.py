@@ -162,6 +162,18 @@ class InferenceSession:
         """Seconds for one steady run with the data already on the device. ONNX Runtime has no such method."""
         return sum(engine.microseconds for engine in self._session.profile(input_feed)) / 1e6
 
+    def warm_up(self, input_feed: Mapping[str, Any]) -> None:
+        """Builds for calls of just this size, and runs until at full speed. ONNX Runtime has no such method."""
+        self._session.warm_up(input_feed)
+
+    def trim(self) -> None:
+        """Frees the working memory that no call is using. ONNX Runtime has no such method."""
+        self._session.trim()
+
+    def get_counters(self) -> dict[str, int]:
+        """Compiles, cache hits, fallbacks and so on. ONNX Runtime has no such method."""
+        return self._session.counters()
+
     def __getstate__(self) -> dict[str, Any]:
         given = [self._sess_options.to_entries(), *self._requested.values()]
         streams = (value for entries in given for key, value in entries.items() if key in _STREAM_KEYS)

@@ -1,6 +1,5 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
 #include "arrays.h"
 #include "core/error.h"
@@ -47,8 +46,7 @@ NB_MODULE(_core, module) {
 
   bind_value(module);
   bind_session(module);
-  module.def(
-      "gpu_problems", [] { return gpu::report().problems; }, nb::call_guard<nb::gil_scoped_release>());
+  module.def("gpu_is_installed", &gpu::is_installed, nb::call_guard<nb::gil_scoped_release>());
   module.def("add_nvrtc_directory", &gpu::add_nvrtc_directory);
   module.def("set_log_level", [](int level) { set_log_level(static_cast<LogLevel>(level)); });
 }

@@ -167,6 +167,21 @@ std::vector<EngineTiming> profile(const OpenSession& open, nb::handle values) {
   return with_feeds(open, values, [&](const Feeds& feeds) { return open.session.profile(feeds); });
 }
 
+void warm_up(const OpenSession& open, nb::handle values) {
+  with_feeds(open, values, [&](const Feeds& feeds) { open.session.warm_up(feeds); });
+}
+
+std::map<std::string, uint64_t> counters(const OpenSession& open) {
+  const Counters now = open.session.counters();
+  return {{"compiles", now.compiles},
+          {"specializations", now.specializations},
+          {"kernels_compiled", now.kernels_compiled},
+          {"cache_hits", now.cache_hits},
+          {"fallbacks", now.fallbacks},
+          {"widenings", now.widenings},
+          {"device_bytes", now.device_bytes}};
+}
+
 std::vector<std::pair<std::string, std::string>> nodes_of(const KernelTiming& timing) {
   std::vector<std::pair<std::string, std::string>> nodes;
   for (const auto& origin : timing.kernel.origins) nodes.emplace_back(origin->op_type, origin->name);
@@ -218,7 +233,11 @@ void bind_session(nb::module_& module) {
       .def_prop_ro("device_name", [](const OpenSession& open) { return open.session.device_name(); })
       .def("run", &run, "output_names"_a.none(), "values"_a, "options"_a.none())
       .def("run_to", &run_to, "targets"_a, "values"_a, "options"_a.none())
-      .def("profile", &profile);
+      .def("profile", &profile)
+      .def("warm_up", &warm_up)
+      .def(
+          "trim", [](const OpenSession& open) { open.session.trim(); }, nb::call_guard<nb::gil_scoped_release>())
+      .def("counters", &counters);
 }
 
 }  // namespace glowplug::python

@@ -54,6 +54,15 @@ def test_run_async_reports_results_and_errors(load):
     assert "'b' is missing" in answers.get(timeout=60)[2]
 
 
+def test_a_warm_session_compiles_nothing_more(load):
+    session = load(SUBTRACT)
+    session.warm_up(FEED)
+    compiles = session.get_counters()["compiles"]
+    session.trim()
+    assert_same(session.run(None, FEED)[0], A - B)
+    assert session.get_counters()["compiles"] == compiles == 1
+
+
 def test_metadata_is_onnxruntime_s():
     model = onnx.load_from_string(
         model_bytes("g (float[1] x, float[1] w) => (float[1] y) <float[1] w = {1}> { y = Add(x, w) }")
