@@ -152,6 +152,7 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
     if (&chunk == &chunks_.back()) {
       product.finish = epilogue_.finish(worker, block, product.finish);
       product.out = epilogue_.target(worker, block, sums);
+      product.streams = rows * problem_.right.columns * layout_.element_bytes() >= kStreamingBytes;
     }
     (route_ == Route::kDots ? multiply_by_dots : layout_.loop().multiply)(product);
   }

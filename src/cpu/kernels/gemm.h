@@ -6,6 +6,9 @@
 
 namespace glowplug::cpu {
 
+// A tensor this large may have left the cache, so its lines are asked for ahead of their use.
+inline constexpr int64_t kStreamingBytes = 4 << 20;
+
 // A batch of matrix products. The left operand's depth may be scattered, which makes it a convolution too.
 struct GemmProblem {
   DType type = DType::kFloat32;  // of both operands

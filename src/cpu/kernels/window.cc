@@ -87,6 +87,7 @@ class WindowTask final : public Task {
     spans_ = spans_of(slides_.back());
     lines_ = element_count(result) == 0 ? 0 : element_count(result) / (width * channels_);
     if (window == nullptr && type_ == DType::kFloat32 && slides_.back().dilation == 1) {
+      streams_ = element_count(image_.extents) * kFloatBytes >= kStreamingBytes;
       strips_ = strip_loop(kernel.back(), slides_.back().stride, channels_);
     }
     const int64_t most_pixels = divide_up(kWindowBlockElements, std::max<int64_t>(channels_, 1)) + kernel.back();
@@ -165,6 +166,7 @@ class WindowTask final : public Task {
       run.pixels = block.rows;
       run.finish = epilogue_.finish(worker, block);
       run.out = target;
+      run.streams = streams_;
       const int64_t begin = slide.pad - start * slide.stride;
       strips_(run, begin, begin + slide.size);
     } else {
@@ -190,6 +192,7 @@ class WindowTask final : public Task {
   DType type_;
   WindowLoop loop_;
   StripLoop strips_ = nullptr;
+  bool streams_ = false;
   Staging staging_;
   Strided image_;
   int64_t channels_;

@@ -46,6 +46,19 @@ template <class T, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, int64_t first_column, Prefetch ahead) {
   RegisterTile<kRows, kVectors> tile;
   tile.fill(hn::Zero(kFloats));
+  if (kRows == kTileRows && product.streams) {
+    // A later tile's rows lie too far apart for the processor to foresee.
+    const auto ask_for = [&](Tile whole) GLOWPLUG_INLINE {
+      const uintptr_t start =
+          reinterpret_cast<uintptr_t>(whole.data) + (first_row + 2 * kRows) * whole.pitch + first_column * kFloatBytes;
+      tile.for_each([&](Vector&, int row, int vector) GLOWPLUG_INLINE {
+        const int64_t column_bytes = vector * kLanes * kFloatBytes;
+        if (column_bytes % kCacheLine == 0) prefetch(start + row * whole.pitch + column_bytes);
+      });
+    };
+    ask_for(product.out);
+    if (product.finish.addend_count > 0) ask_for(product.finish.addends[product.finish.addend_count - 1]);
+  }
   Panels right = product.right.from(0, first_column / kWidth);
   for (const Segment& segment : product.segments) {
     std::array<const T*, kRows> left;
@@ -55,7 +68,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, 
     }
     const auto step = [&](int64_t k, int64_t count) GLOWPLUG_INLINE {
       if constexpr (kVectors <= kPanelVectors) {
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+        prefetch(ahead.address);
         ahead.address += ahead.step;
       }
       tile.for_each([&](Vector& sum, int row, int vector) GLOWPLUG_INLINE {

@@ -32,6 +32,7 @@ struct PanelProduct {
   Finish finish;
   Tile out;
   const std::byte* next = nullptr;  // if the panels come from afar, the one that the next product starts with
+  bool streams = false;             // `out` and the last addend are too large to be in the cache
 };
 
 struct PanelLoop {

@@ -36,6 +36,11 @@ HWY_INLINE void store(Vector value, float* to, int64_t count = kLanes) {
   HWY_LIKELY(count >= kLanes) ? hn::StoreU(value, kFloats, to) : hn::StoreN(value, kFloats, to, count);
 }
 
+// To the second-level cache. Any address will do.
+HWY_INLINE void prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
 // Calls visit(index, count) for each vector of a row. Whole vectors get a constant count.
 template <class Visit>
 HWY_INLINE void for_each_vector(int64_t length, const Visit& visit) {

@@ -88,6 +88,18 @@ HWY_INLINE void slide_strip(const WindowRun& run, int64_t pixel, int64_t channel
   tile.finish(run.finish, run.out, pixel, channel, kLanes);
 }
 
+// Only the last lines of a window are new: the line of results before has read the others.
+template <int kStride>
+HWY_INLINE void ask_for_next_strip(const WindowRun& run, int64_t pixel, int64_t channel) {
+  for (const Tap& line : run.lines.last(std::min<size_t>(kStride, run.lines.size()))) {
+    const int64_t start = run.first.input + line.input + (pixel + kStripPixels + 1) * run.pixel_step + channel;
+    GLOWPLUG_UNROLL
+    for (int x = 0; x < kStripPixels * kStride; ++x) {
+      prefetch(reinterpret_cast<uintptr_t>(run.input) + (start + x * run.tap_step.input) * kFloatBytes);
+    }
+  }
+}
+
 // The last strip, and the last vector of channels, overlap those before them.
 template <int kTaps, int kStride>
 void slide_strips(const WindowRun& shared, int64_t begin, int64_t end) {
@@ -98,6 +110,7 @@ void slide_strips(const WindowRun& shared, int64_t begin, int64_t end) {
     const bool inside = first >= begin && first + (kStripPixels - 1) * kStride + kTaps <= end;
     for (int64_t at = 0; at < run.channels; at += kLanes) {
       const int64_t channel = std::min(at, run.channels - kLanes);
+      if (run.streams && at * kFloatBytes % kCacheLine == 0) ask_for_next_strip<kStride>(run, pixel, channel);
       inside ? slide_strip<kTaps, kStride, true>(run, pixel, channel, 0, 0)
              : slide_strip<kTaps, kStride, false>(run, pixel, channel, begin - first, end - first);
     }

@@ -29,7 +29,8 @@ struct WindowRun {
   int64_t pixel_step = 0;
   int64_t channels = 0;
   Finish finish;
-  Tile out;  // a row for each pixel
+  Tile out;              // a row for each pixel
+  bool streams = false;  // the input is too large to be in the cache
 };
 
 using WindowLoop = void (*)(const WindowRun& run);
