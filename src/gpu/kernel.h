@@ -32,9 +32,10 @@ struct WeightRecipe {
   Axes batch;
   Axes columns;
   Axes depth;
+  bool rounds_to_tf32 = false;
 };
 
-// A matrix of 16-bit elements in a buffer, which a kernel copies in boxes of one swizzled tile row by `box_rows`.
+// A matrix in a buffer, measured in 16-bit units, which a kernel copies in boxes of one swizzled tile row by `box_rows`.
 struct MappedMatrix {
   int buffer = -1;
   Dim offset;

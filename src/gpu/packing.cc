@@ -43,11 +43,12 @@ int64_t elements_in_tile_row(const WeightRecipe& recipe) {
 
 bool is_tiled(const WeightRecipe& recipe) { return recipe.form == Form::kTiles || recipe.form == Form::kDirectTiles; }
 
-// Tensor cores give a thread 2 places of every 8. In this order its places among 32 are 8 neighbours.
-std::vector<int64_t> in_fragment_order(const std::vector<int64_t>& offsets) {
+// Tensor cores give a thread one word of every four. In this order its words among 16 are neighbours.
+std::vector<int64_t> in_fragment_order(const std::vector<int64_t>& offsets, size_t in_word) {
   std::vector<int64_t> ordered(offsets.size());
   for (size_t i = 0; i < offsets.size(); ++i) {
-    ordered[i] = offsets[i / kColumnGroup * kColumnGroup + i % 8 / 2 * 8 + i % kColumnGroup / 8 * 2 + i % 2];
+    const size_t word = i / in_word;
+    ordered[i] = offsets[(word / 16 * 16 + word % 4 * 4 + word % 16 / 4) * in_word + i % in_word];
   }
   return ordered;
 }
@@ -64,7 +65,7 @@ int64_t packed_elements(const WeightRecipe& recipe) {
   return 0;
 }
 
-// Moves elements as words of their size. Where `To` is narrower than `From`, they go from fp32 to fp16.
+// Moves elements as words of their size. Where `To` is narrower than `From`, they go from fp32 to fp16 or bf16.
 template <class From, class To>
 class Packer {
  public:
@@ -96,9 +97,13 @@ class Packer {
   }
 
   To convert(From value) {
-    if constexpr (sizeof(From) == sizeof(To)) {
+    if constexpr (sizeof(To) == sizeof(float)) {
+      const bool rounds = recipe_.rounds_to_tf32 && (value & 0x7fffffff) < 0x7f7ff000;
+      return rounds ? (value + 0x1000) & 0xffffe000 : value;
+    } else if constexpr (sizeof(From) == sizeof(To)) {
       return value;
     } else {
+      if (recipe_.dtype == DType::kBfloat16) return to_bf16(std::bit_cast<float>(value));
       constexpr uint32_t kRoundsToInfinity = std::bit_cast<uint32_t>(65520.0F);
       constexpr uint32_t kInfinity = 0x7f800000;
       overflows_ |= static_cast<uint32_t>((value & 0x7fffffff) - kRoundsToInfinity < kInfinity - kRoundsToInfinity);
@@ -110,9 +115,9 @@ class Packer {
   void write_tiles(To* next) {
     constexpr size_t kInRow = kTileRowBytes / sizeof(To);
     constexpr size_t kInChunk = kChunkBytes / sizeof(To);
-    const std::vector<int64_t> columns = in_fragment_order(offsets_of(recipe_.columns, kColumnGroup));
+    const std::vector<int64_t> columns = in_fragment_order(offsets_of(recipe_.columns, kColumnGroup), 2);
     std::vector<int64_t> depth = offsets_of(recipe_.depth, kInRow);
-    if (recipe_.form == Form::kDirectTiles) depth = in_fragment_order(depth);
+    if (recipe_.form == Form::kDirectTiles) depth = in_fragment_order(depth, std::max<size_t>(4 / sizeof(To), 1));
     for (const int64_t batch : offsets_of(recipe_.batch)) {
       for (size_t first = 0; first < depth.size(); first += kInRow) {
         for (size_t row = 0; row < columns.size(); ++row, next += kInRow) {
@@ -139,8 +144,8 @@ size_t device_bytes(const WeightRecipe& recipe) {
 }
 
 uint64_t key_of(const WeightRecipe& recipe) {
-  const std::array<int64_t, 3> header = {static_cast<int64_t>(recipe.form), static_cast<int64_t>(recipe.dtype),
-                                         recipe.offset};
+  const std::array<int64_t, 4> header = {static_cast<int64_t>(recipe.form), static_cast<int64_t>(recipe.dtype),
+                                         recipe.offset, static_cast<int64_t>(recipe.rounds_to_tf32)};
   uint64_t key = hash_bytes(header.data(), sizeof header, recipe.constant->fingerprint);
   for (const WeightRecipe::Axes* axes : {&recipe.batch, &recipe.columns, &recipe.depth}) {
     key = hash_bytes(axes->data(), axes->size() * sizeof(WeightRecipe::Axis), key);

@@ -91,8 +91,12 @@ class GpuProvider final : public Provider {
   }
 
   ir::ScheduleRules rules() const override {
-    return {.narrow_to_fp16 = settings_.fp16,
-            .fold_norms = settings_.fp16,
+    std::optional<DType> narrow_to;
+    if (settings_.precision == Precision::kFp16) narrow_to = DType::kFloat16;
+    if (settings_.precision == Precision::kBf16) narrow_to = DType::kBfloat16;
+    return {.narrow_to = narrow_to,
+            .fold_norms = true,
+            .multiplies_bytes = true,
             .channel_multiple = 4,
             .weights_along_sum = true,
             .kernel_cost = int64_t{8} << 20};
@@ -113,7 +117,7 @@ class GpuProvider final : public Provider {
     for (size_t i = 0; i < program.schedule->regions.size(); ++i) {
       const ir::Region& region = program.schedule->regions[i];
       const Job job{*program.schedule, region, spec_, assumptions, guard_region(*program.schedule, region, assumptions),
-                    rounds[i]};
+                    rounds[i], settings_.precision == Precision::kTf32};
       candidates.push_back(candidates_for(job, tunes ? kTunedCandidates : 1));
     }
     select_kernels(program, std::move(candidates), loader_, assumptions.examples());

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/precision.h"
 #include "gpu/disk_cache.h"
 #include "provider/provider.h"
 
@@ -11,7 +12,7 @@ namespace glowplug::gpu {
 
 struct Settings {
   int device_id = 0;
-  bool fp16 = false;
+  Precision precision = Precision::kFp32;
   // "sm_86": build under that architecture's limits, in place of the card's own.
   std::string arch;
   // With `arch`: use no card. Engines are built and can describe themselves, but cannot run.

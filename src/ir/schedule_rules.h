@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "ir/schedule.h"
 
@@ -8,10 +9,14 @@ namespace glowplug::ir {
 
 // What a provider asks of layout and fusion.
 struct ScheduleRules {
-  // Store activations and the operands of products in fp16.
-  bool narrow_to_fp16 = false;
-  // Let the products on either side of a layer norm do its work. This is exact only to fp16's precision.
+  // Store activations and the operands of products in this 16-bit type.
+  std::optional<DType> narrow_to;
+  // Kernels that do part of such a node's work read and write fp32 all the same.
+  std::function<bool(const Origin&)> stays_wide = [](const Origin&) { return false; };
+  // Let the products on either side of a narrowed layer norm do its work.
   bool fold_norms = false;
+  // Products of dequantised bytes are done on the bytes.
+  bool multiplies_bytes = false;
   // A dense convolution's input gets zero channels up to a multiple of this.
   int channel_multiple = 1;
   // The second operand of a Product or Convolution, unless constant, gets stride 1 on the axis that is summed over.

@@ -113,6 +113,7 @@ class NormFolder {
     const bool fits = norm.width > 0 && norm.width <= kWidestRow && norm.width % ir::kMomentSpan == 0;
     const bool in_step = load.access.strides == store.access.strides && load.access.offset == store.access.offset &&
                          schedule_.buffers[norm.operand].dtype == schedule_.buffers[norm.result].dtype;
+    if (schedule_.buffers[norm.operand].dtype == kFloat) return {};
     if (position != 1 || !fits || !in_step || !covers_rows(load.access, region.domain, norm.width)) return {};
     return is_own_temporary(norm.operand) && is_own_temporary(norm.result) ? std::optional(norm) : std::nullopt;
   }

@@ -178,7 +178,7 @@ class Layout {
 
   // Only temporaries can be narrowed.
   ir::Operand multiplicand(const ir::Node& user, int operand, int axis) {
-    return along(user, operand, axis, rules_.narrow_to_fp16 && user.operands[operand]->dtype == DType::kFloat32);
+    return along(user, operand, axis, rules_.narrow_to && user.operands[operand]->dtype == DType::kFloat32);
   }
 
   ir::Operand weights(const ir::Node& user, int summed_axis, int batch_axes) {

@@ -3,33 +3,82 @@
 #include <algorithm>
 
 namespace glowplug::passes {
+namespace {
 
-void narrow_to_fp16(ir::Schedule& schedule) {
-  const auto narrow = [&](int index) {
-    ir::Buffer& buffer = schedule.buffers[index];
-    if (buffer.role == ir::Buffer::Role::kTemporary && buffer.dtype == DType::kFloat32) buffer.dtype = DType::kFloat16;
-  };
-  // Rounding would change which keys tie and which boxes overlap.
-  std::vector<bool> is_compared(schedule.buffers.size());
-  for (const ir::Region& region : schedule.regions) {
-    if (region.anchor == nullptr || !region.anchor->stands_alone()) continue;
-    for (const int buffer : region.buffers_read()) is_compared[buffer] = true;
-  }
-  for (const ir::Region& region : schedule.regions) {
-    if (region.anchor == nullptr) continue;
-    const bool multiplies = region.anchor->is<ir::Product, ir::Convolution, ir::Attention>();
-    if (multiplies) {
-      constexpr size_t kBeforeAttentionBias = 3;
-      for (size_t i = 0; i < std::min(region.operands.size(), kBeforeAttentionBias); ++i) {
-        narrow(region.operands[i].access.buffer);
-      }
-    }
-    if (multiplies || region.anchor->is<ir::Window, ir::Normalize>()) {
-      for (const int buffer : region.buffers_written()) {
-        if (!is_compared[buffer]) narrow(buffer);
-      }
-    }
-  }
+bool multiplies(const ir::Region& region) {
+  return region.anchor != nullptr && region.anchor->is<ir::Product, ir::Convolution, ir::Attention>();
 }
+
+// The buffers that a region's tensor cores read, which must have one type.
+std::vector<int> multiplicands(const ir::Region& region) {
+  constexpr size_t kBeforeAttentionBias = 3;
+  std::vector<int> buffers;
+  for (size_t i = 0; multiplies(region) && i < std::min(region.operands.size(), kBeforeAttentionBias); ++i) {
+    buffers.push_back(region.operands[i].access.buffer);
+  }
+  return buffers;
+}
+
+class Narrower {
+ public:
+  Narrower(ir::Schedule& schedule, const ir::ScheduleRules& rules)
+      : schedule_(schedule), rules_(rules), is_wide_(schedule.buffers.size()), is_compared_(schedule.buffers.size()) {}
+
+  void run() {
+    for (const ir::Region& region : schedule_.regions) find_wide_buffers(region);
+    while (std::ranges::count_if(schedule_.regions, [&](const ir::Region& region) { return match_multiplicands(region); }) > 0) {
+    }
+    for (const ir::Region& region : schedule_.regions) {
+      for (const int buffer : multiplicands(region)) narrow(buffer);
+      if (!multiplies(region) && !(region.anchor != nullptr && region.anchor->is<ir::Window, ir::Normalize>())) continue;
+      for (const int buffer : region.buffers_written()) {
+        if (!is_compared_[buffer]) narrow(buffer);
+      }
+    }
+  }
+
+ private:
+  bool can_narrow(int index) const {
+    const ir::Buffer& buffer = schedule_.buffers[index];
+    return buffer.role == ir::Buffer::Role::kTemporary && buffer.dtype == DType::kFloat32 && !is_wide_[index];
+  }
+  void narrow(int buffer) {
+    if (can_narrow(buffer)) schedule_.buffers[buffer].dtype = rules_.narrow_to.value();
+  }
+  void keep_wide(const std::vector<int>& buffers) {
+    for (const int buffer : buffers) is_wide_[buffer] = is_wide_[buffer] || can_narrow(buffer);
+  }
+
+  void find_wide_buffers(const ir::Region& region) {
+    // Rounding would change which keys tie and which boxes overlap.
+    if (region.anchor != nullptr && region.anchor->stands_alone()) {
+      for (const int buffer : region.buffers_read()) is_compared_[buffer] = true;
+    }
+    const bool is_named = std::ranges::any_of(region.origins, [&](const auto& origin) { return rules_.stays_wide(*origin); });
+    if (is_named) keep_wide(region.buffers_read());
+    // Large values pass along a residual stream, up to the next norm.
+    const bool passes_on = (region.anchor == nullptr || !region.anchor->is<ir::Normalize>()) &&
+                           std::ranges::any_of(region.steps, [&](const ir::Step& step) { return step.reads() && is_wide_[step.access.buffer]; });
+    if (is_named || passes_on) keep_wide(region.buffers_written());
+  }
+
+  // Whether anything changed.
+  bool match_multiplicands(const ir::Region& region) {
+    const std::vector<int> buffers = multiplicands(region);
+    const bool is_mixed = std::ranges::any_of(buffers, [&](int buffer) -> bool { return is_wide_[buffer]; }) &&
+                          std::ranges::any_of(buffers, [&](int buffer) { return can_narrow(buffer); });
+    if (is_mixed) keep_wide(buffers);
+    return is_mixed;
+  }
+
+  ir::Schedule& schedule_;
+  const ir::ScheduleRules& rules_;
+  std::vector<bool> is_wide_;
+  std::vector<bool> is_compared_;
+};
+
+}  // namespace
+
+void narrow(ir::Schedule& schedule, const ir::ScheduleRules& rules) { Narrower(schedule, rules).run(); }
 
 }  // namespace glowplug::passes

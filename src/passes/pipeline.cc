@@ -4,14 +4,16 @@
 #include "passes/fuse.h"
 #include "passes/layout.h"
 #include "passes/narrow.h"
+#include "passes/rewrites/rules.h"
 
 namespace glowplug::passes {
 
 ir::Schedule schedule(ir::Graph graph, Assumptions& assumptions, const ir::ScheduleRules& rules) {
+  if (rules.multiplies_bytes) graph = rewrite(graph, assumptions, {multiply_bytes});
   ir::Schedule scheduled = lay_out(std::move(graph), assumptions, rules);
   fuse(scheduled, rules);
-  if (rules.narrow_to_fp16) narrow_to_fp16(scheduled);
-  if (rules.narrow_to_fp16 && rules.fold_norms) fold_norms(scheduled, assumptions, rules);
+  if (rules.narrow_to) narrow(scheduled, rules);
+  if (rules.fold_norms) fold_norms(scheduled, assumptions, rules);
   return scheduled;
 }
 

@@ -38,7 +38,7 @@ struct EngineTiming {
   std::vector<KernelTiming> kernels;
 };
 
-// Thrown by an engine built with narrow_to_fp16 when a finite value did not fit. The outputs are not valid.
+// Thrown by an engine built with narrow_to when a finite value did not fit. The outputs are not valid.
 struct Overflow {
   ir::Origins origins;
 };

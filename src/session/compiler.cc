@@ -238,8 +238,14 @@ class Compiler {
     if (device == Device::kGpu && devices_.options().dump_subgraphs) dump(graph);
 
     ir::ScheduleRules rules = provider.rules();
-    rules.narrow_to_fp16 = rules.narrow_to_fp16 && !variant_->is_wide && !segment_.is_unfused();
-    variant_->is_narrowed |= rules.narrow_to_fp16;
+    if (variant_->is_wide || segment_.is_unfused()) rules.narrow_to.reset();
+    rules.stays_wide = [&](const ir::Origin& node) {
+      const auto is_named = [&](const std::string& name) { return name == node.name || name == node.op_type; };
+      return std::ranges::any_of(devices_.options().fp32_nodes, is_named) ||
+             std::ranges::any_of(widened_.nodes, [&](const auto& origin) { return origin.get() == &node; });
+    };
+    variant_->is_narrowed |= rules.narrow_to.has_value();
+    variant_->widenings = widened_.count;
     if (devices_.options().optimize && !segment_.is_unfused()) {
       graph = passes::simplify(std::move(graph), assumptions);
     } else {
@@ -254,6 +260,7 @@ class Compiler {
   const importer::Graph& graph_;
   Frame& frame_;
   Devices& devices_;
+  const Stage::Widened widened_ = stage_.widened();
   std::shared_ptr<Variant> variant_ = std::make_shared<Variant>();
   Binder binder_;
   Segment segment_;

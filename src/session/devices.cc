@@ -12,7 +12,7 @@ namespace {
 
 std::unique_ptr<Provider> make_gpu(const Options& options) {
   return gpu::make_provider({.device_id = options.device_id,
-                             .fp16 = options.precision == Precision::kFp16,
+                             .precision = options.precision,
                              .arch = options.gpu_arch,
                              .build_only = options.gpu_build_only,
                              .tune = options.gpu_tune && !options.deterministic,
@@ -63,8 +63,8 @@ void copy_rows(const Tensor& source, const Tensor& target, const RowCopy& rows) 
 }  // namespace
 
 Devices::Devices(Options options) : options_(std::move(options)), gpu_(choose_gpu(options_)) {
-  if (!gpu_ && options_.precision == Precision::kFp16) {
-    log(LogLevel::kWarning, "precision fp16 applies to the GPU; the CPU computes in fp32");
+  if (!gpu_ && options_.precision != Precision::kFp32) {
+    log(LogLevel::kWarning, "a lower precision applies to the GPU; the CPU computes in fp32");
   }
 }
 

@@ -106,18 +106,21 @@ void Dispatcher::specialize_if_recurring(Plan& plan, Stage& stage, Frame& frame,
   if (background_.try_start(job)) stage.stop_counting(key);
 }
 
-void Dispatcher::note_overflow(Stage& stage, const Overflow& overflow, bool has_real_data) {
-  if (!has_real_data) return;
+bool Dispatcher::widen(Stage& stage, const Variant& variant, const Overflow& overflow) {
+  constexpr int kMostWidenings = 6;  // each costs a compile
   if (devices_.options().deterministic) {
     ++widenings_;
-    return;
+    return false;
   }
   const std::scoped_lock lock(stage.compiling);
-  if (stage.has_overflowed.exchange(true)) return;
+  if (variant.widenings != stage.widened().count) return true;  // another call has been here first
   ++widenings_;
-  stage.clear();
+  stage.has_overflowed = overflow.origins.empty() || variant.widenings + 1 == kMostWidenings;
+  stage.widen(overflow.origins);
   const std::string where = overflow.origins.empty() ? "a value" : overflow.origins.back()->describe();
-  log(LogLevel::kWarning, where + " overflowed fp16, so its part of the model runs in fp32 from now on");
+  const char* what = stage.has_overflowed ? "its part of the model" : "its kernel";
+  log(LogLevel::kWarning, fmt::format("{} does not fit 16 bits, so {} runs in fp32 from now on", where, what));
+  return true;
 }
 
 }  // namespace glowplug::session

@@ -24,7 +24,8 @@ class Dispatcher {
 
   // Leaves the variant's symbols in the frame. `wide` asks for one that is not narrowed to fp16.
   std::shared_ptr<const Variant> select(Plan& plan, Stage& stage, Frame& frame, Purpose::Fit fit, bool wide);
-  void note_overflow(Stage& stage, const Overflow& overflow, bool has_real_data);
+  // Keeps what overflowed in fp32 for later calls. Returns false where calls must leave no trace.
+  bool widen(Stage& stage, const Variant& variant, const Overflow& overflow);
 
   uint64_t compiles() const { return compiles_; }
   uint64_t specializations() const { return specializations_; }

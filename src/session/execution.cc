@@ -67,8 +67,8 @@ std::shared_ptr<const Variant> Execution::run_segment(Stage& stage) {
     } catch (const Overflow& overflow) {
       if (!variant || !variant->is_narrowed)
         fail(ErrorKind::kInternal, "an engine that is not narrowed reported an overflow");
-      has_overflowed = true;
-      dispatcher_.note_overflow(stage, overflow, purpose_.has_real_data);
+      const bool is_remembered = purpose_.has_real_data && dispatcher_.widen(stage, *variant, overflow);
+      has_overflowed = !is_remembered;
     } catch (const OutOfMemory&) {
       if (std::exchange(has_trimmed, true)) throw;
       frame_.outputs.clear();

@@ -6,11 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "core/precision.h"
+
 namespace glowplug {
 
 // Where no GPU works, kAuto takes the CPU, kPreferGpu takes it with a warning, and kGpu fails with the cause.
 enum class Device { kAuto, kGpu, kCpu, kPreferGpu };
-enum class Precision { kFp32, kFp16 };
 
 // Every field has a row in option_table().
 struct Options {
@@ -19,6 +20,7 @@ struct Options {
   int device_id = 0;
   int threads = 0;
   std::vector<std::string> op_types_to_exclude;  // from the GPU
+  std::vector<std::string> fp32_nodes;
   bool optimize = true;                          // false: no simplification and no fusion
   std::string gpu_arch;
   bool gpu_build_only = false;

@@ -21,9 +21,16 @@ void add_equivalents(std::vector<OrtOption>& table) {
                              {"trt_profile_min_shapes", "profile_min_shapes"},
                              {"trt_profile_opt_shapes", "profile_opt_shapes"},
                              {"trt_profile_max_shapes", "profile_max_shapes"}});
-  table.push_back({"trt_fp16_enable", "", "true|false", [](Options& o, std::string_view v) {
-                     o.precision = to_bool(v) ? Precision::kFp16 : Precision::kFp32;
-                   }});
+  // Each switch permits a precision, and the fastest and most exact of those permitted is taken.
+  for (const auto& [name, precision] : {std::pair("use_tf32", Precision::kTf32), {"trt_bf16_enable", Precision::kBf16}, {"trt_fp16_enable", Precision::kFp16}}) {
+    table.push_back({name, "", "true|false", [precision = precision](Options& o, std::string_view v) {
+                       if (to_bool(v)) {
+                         o.precision = std::max(o.precision, precision);
+                       } else if (o.precision == precision) {
+                         o.precision = Precision::kFp32;
+                       }
+                     }});
+  }
   table.push_back({"trt_timing_cache_path", "", "a folder", [](Options& o, std::string_view v) {
                      if (o.cache_dir.empty()) o.cache_dir = v;
                    }});
@@ -47,7 +54,7 @@ void add_unnecessary(std::vector<OrtOption>& table) {
       "trt_context_memory_sharing_enable", "trt_cuda_graph_enable", "trt_detailed_build_log", "trt_preview_features",
       "trt_ep_context_file_path", "trt_ep_context_embed_mode", "trt_weight_stripped_engine_enable",
       "trt_onnx_model_folder_path", "trt_onnx_bytestream", "trt_onnx_bytestream_size", "trt_external_data_bytestream",
-      "trt_external_data_bytestream_size", "trt_load_user_initializer", "has_user_compute_stream", "use_tf32",
+      "trt_external_data_bytestream_size", "trt_load_user_initializer", "has_user_compute_stream",
       "arena_extend_strategy", "use_arena", "do_copy_in_default_stream", "enable_cuda_graph", "prefer_nhwc",
       "cudnn_conv_algo_search", "cudnn_conv_use_max_workspace", "cudnn_conv1d_pad_to_nc1d", "tunable_op_enable",
       "tunable_op_tuning_enable", "tunable_op_max_tuning_duration_ms", "enable_skip_layer_norm_strict_mode",
@@ -59,12 +66,12 @@ void add_unnecessary(std::vector<OrtOption>& table) {
 
 void add_lacking(std::vector<OrtOption>& table) {
   // These only permit a lower precision, so the results are right without them.
-  for (const std::string_view name : {"trt_bf16_enable", "trt_int8_enable", "trt_int8_calibration_table_name"}) {
+  for (const std::string_view name : {"trt_int8_enable", "trt_int8_calibration_table_name"}) {
     table.push_back(
         {name, "", "", [name](Options&, std::string_view value) {
            if (!is_switched_on(value)) return;
            log(LogLevel::kWarning,
-               fmt::format("{} has no effect: a model runs in the types that it declares, or in fp16", name));
+               fmt::format("{} has no effect: only a model that is already quantised runs in int8", name));
          }});
   }
   const auto refuse = [&](std::string_view name, std::string_view reason) {

@@ -35,6 +35,7 @@ std::shared_ptr<const Variant> Stage::find(Frame& frame, Devices& devices, bool 
   std::ranges::sort(by_ratio);
   for (const auto& [ratio, index] : by_ratio) {
     const auto& variant = (*variants)[index];
+    if (variant->is_narrowed && variant->widenings != widenings_) continue;  // it was being compiled meanwhile
     if (variant->is_wide != wide || !variant->preconditions.are_met(frame, devices)) continue;
     // Tactics round differently, so with those of other sizes a result would depend on which call came first.
     if (devices.options().deterministic && variant->engine &&
@@ -59,9 +60,19 @@ void Stage::add(std::shared_ptr<const Variant> variant) {
   variants_ = std::move(variants);
 }
 
-void Stage::clear() {
+Stage::Widened Stage::widened() const {
   const std::scoped_lock lock(mutex_);
-  variants_ = std::make_shared<Variants>();
+  return {widened_, widenings_};
+}
+
+void Stage::widen(const ir::Origins& nodes) {
+  const auto previous = snapshot();  // so that an engine is not destroyed under the lock
+  const std::scoped_lock lock(mutex_);
+  ir::merge_origins(widened_, nodes);
+  ++widenings_;
+  auto variants = std::make_shared<Variants>();
+  std::ranges::copy_if(*variants_, std::back_inserter(*variants), &Variant::is_wide);
+  variants_ = std::move(variants);
 }
 
 void Stage::trim() {

@@ -32,13 +32,21 @@ class Stage : public std::enable_shared_from_this<Stage> {
 
   const Progress progress;
   std::mutex compiling;
-  std::atomic<bool> has_overflowed = false;  // so it is no longer narrowed to fp16
+  std::atomic<bool> has_overflowed = false;  // so nothing in it is narrowed any more
+
+  // The nodes that have overflowed, and how often that has happened.
+  struct Widened {
+    ir::Origins nodes;
+    int count = 0;
+  };
+  Widened widened() const;
+  // Retires the variants in which these nodes may be narrow.
+  void widen(const ir::Origins& nodes);
 
   // Of the variants that can serve the call, the nearest in size, with its symbols left in the frame; or null.
   std::shared_ptr<const Variant> find(Frame& frame, Devices& devices, bool wide);
   // Drops the least recently used variant if there are too many.
   void add(std::shared_ptr<const Variant> variant);
-  void clear();
   size_t size() { return snapshot()->size(); }
   void trim();
 
@@ -49,7 +57,9 @@ class Stage : public std::enable_shared_from_this<Stage> {
  private:
   std::shared_ptr<const Variants> snapshot();
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  ir::Origins widened_;
+  std::atomic<int> widenings_ = 0;
   std::shared_ptr<const Variants> variants_ = std::make_shared<Variants>();
   std::atomic<uint64_t> clock_ = 0;
   std::unordered_map<uint64_t, std::optional<int>> calls_;

@@ -70,6 +70,7 @@ struct Variant {
   std::unique_ptr<Engine> engine;    // null if there is no kernel to run
   std::unique_ptr<Engine> stand_in;  // on the CPU, for an engine that cannot run but whose results are needed
   bool is_narrowed = false;
+  int widenings = 0;  // its stage's, when it was compiled
   std::vector<ValueId> inputs;
   std::vector<Output> outputs;
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 namespace glowplug::emulator {
 namespace {
@@ -12,10 +13,12 @@ namespace {
 // The values of RowBits. tf32 fills only half.
 struct Row {
   __m256d quarters[4];
+  std::optional<std::array<int8_t, 32>> bytes;  // in their place
 };
 
 Row widen(Operands operands, const RowBits& bits) {
   Row row{};
+  if (operands == Operands::kInt8) return {.bytes = std::bit_cast<std::array<int8_t, 32>>(bits)};
   for (size_t i = 0; i < (operands == Operands::kTf32 ? 2 : 4); ++i) {
     __m128 four;
     if (operands == Operands::kTf32) {
@@ -33,6 +36,10 @@ Row widen(Operands operands, const RowBits& bits) {
 
 // Tensor cores add their exact products in one go, and cut the sum short where other units would round it.
 float accumulate(float sum, const Row& a, const Row& b) {
+  if (a.bytes && b.bytes) {
+    const uint32_t total = std::inner_product(a.bytes->begin(), a.bytes->end(), b.bytes->begin(), 0);
+    return std::bit_cast<float>(std::bit_cast<uint32_t>(sum) + total);
+  }
   __m256d products{};
   for (int i = 0; i < 4; ++i) products += a.quarters[i] * b.quarters[i];
   const double exact = sum + ((products[0] + products[2]) + (products[1] + products[3]));
@@ -106,6 +113,7 @@ WarpInstruction ldmatrix_x4(bool transposed) { return transposed ? load_matrices
 
 WarpInstruction mma_m16n8(Operands operands) {
   if (operands == Operands::kTf32) return multiply<Operands::kTf32>;
+  if (operands == Operands::kInt8) return multiply<Operands::kInt8>;
   return operands == Operands::kHalf ? multiply<Operands::kHalf> : multiply<Operands::kBfloat>;
 }
 

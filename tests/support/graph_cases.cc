@@ -23,11 +23,11 @@ void keep_alive(std::shared_ptr<const ir::Graph> graph) {
 }
 
 // By the result's type. A cast to fp64 keeps its operand's error, so cases that do so make only exact values.
-Tolerance tolerance_for(DType type, Kind kind, bool narrowed) {
+Tolerance tolerance_for(DType type, Kind kind, double rounding) {
   const bool each = kind == Kind::kEdgeValues;
   switch (type) {
     case DType::kFloat64: return {1e-12, each};
-    case DType::kFloat32: return {narrowed ? 5e-3 : 1e-5, each};
+    case DType::kFloat32: return {std::max(10 * rounding, 1e-5), each};
     case DType::kFloat16: return {each ? 1e-3 : 3e-3, each};
     case DType::kBfloat16: return {each ? 8e-3 : 2e-2, each};
     default: return {0, each};
@@ -47,7 +47,7 @@ std::string error_of(const Action& action) {
 }
 
 std::vector<std::string> check_call(const CompiledCase& compiled, Kind kind, const Extents& sizes, unsigned seed,
-                                    bool narrowed) {
+                                    double rounding) {
   const std::vector<Tensor> inputs = compiled.make_inputs(sizes, seed);
   const std::vector<Tensor> outputs = compiled.make_outputs(sizes);
   std::vector<Tensor> expected;
@@ -59,7 +59,7 @@ std::vector<std::string> check_call(const CompiledCase& compiled, Kind kind, con
   std::vector<std::string> failures;
   for (size_t port = 0; port < expected.size(); ++port) {
     if (const auto found =
-            difference(outputs[port], expected[port], tolerance_for(outputs[port].dtype(), kind, narrowed))) {
+            difference(outputs[port], expected[port], tolerance_for(outputs[port].dtype(), kind, rounding))) {
       failures.push_back(fmt::format("output {}: {}", port, *found));
     }
   }
@@ -87,10 +87,16 @@ const GraphCase& graph_case(std::string_view name) {
 }
 
 CompiledCase::CompiledCase(Provider& provider, const GraphCase& graph_case, const Extents& sizes, bool fuse) {
-  CaseBuilder builder(assumptions_, sizes);
-  std::vector<ir::Value> outputs = graph_case.build(builder);
-  fills_ = builder.fills();
-  ir::Graph graph = std::move(builder).finish(std::move(outputs));
+  const auto build = [&](Assumptions& assumptions) {
+    CaseBuilder builder(assumptions, sizes);
+    std::vector<ir::Value> outputs = graph_case.build(builder);
+    fills_ = builder.fills();
+    return std::move(builder).finish(std::move(outputs));
+  };
+  // Scheduling may rewrite its graph, so the interpreter gets its own.
+  Assumptions for_reference;
+  graph_ = std::make_shared<const ir::Graph>(build(for_reference));
+  ir::Graph graph = build(assumptions_);
   for (const auto& node : graph.nodes) {
     if (!refusal_) refusal_ = provider.refusal(*node);
   }
@@ -99,8 +105,8 @@ CompiledCase::CompiledCase(Provider& provider, const GraphCase& graph_case, cons
   ir::ScheduleRules rules = provider.rules();
   if (!fuse) rules.accepts = [](const ir::Region&) { return false; };
   ir::Schedule schedule = passes::schedule(std::move(graph), assumptions_, rules);
-  graph_ = schedule.graph;
-  keep_alive(graph_);
+  scheduled_ = schedule.graph;
+  keep_alive(scheduled_);
   engine_ = provider.compile(std::move(schedule), assumptions_);
 }
 
@@ -123,9 +129,10 @@ std::vector<Tensor> CompiledCase::make_outputs(const Extents& sizes) const {
   return outputs;
 }
 
-CaseResult check_case(Provider& provider, const GraphCase& graph_case) {
-  const bool narrowed = provider.rules().narrow_to_fp16;
-  if (narrowed && graph_case.kind == Kind::kEdgeValues) return {.skipped = "its values do not fit fp16"};
+CaseResult check_case(Provider& provider, const GraphCase& graph_case, Precision precision) {
+  // The relative error of rounding one value.
+  const double rounding = precision == Precision::kFp32 ? 0 : precision == Precision::kBf16 ? 4e-3 : 5e-4;
+  if (rounding > 0 && graph_case.kind == Kind::kEdgeValues) return {.skipped = "its values need fp32"};
   CaseResult result;
   unsigned seed = 0;
   for (const bool fuse : {true, false}) {
@@ -134,7 +141,7 @@ CaseResult check_case(Provider& provider, const GraphCase& graph_case) {
     for (const Extents& sizes : graph_case.sizes) {
       if (!compiled || !compiled->holds_for(sizes)) compiled.emplace(provider, graph_case, sizes, fuse);
       if (compiled->refusal()) return {.skipped = compiled->refusal()};
-      for (const std::string& failure : check_call(*compiled, graph_case.kind, sizes, ++seed, narrowed)) {
+      for (const std::string& failure : check_call(*compiled, graph_case.kind, sizes, ++seed, rounding)) {
         result.failures += fmt::format("{}, {}, sizes {}: {}\n", graph_case.name, fuse ? "fused" : "unfused",
                                        to_string(sizes), failure);
       }

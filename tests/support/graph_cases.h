@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/precision.h"
 #include "provider/provider.h"
 #include "support/case_builder.h"
 
@@ -34,6 +35,7 @@ class CompiledCase {
   const std::optional<std::string>& refusal() const { return refusal_; }  // if there is one, there is no engine
   bool holds_for(const Extents& sizes) const { return assumptions_.hold_for(sizes); }
   const ir::Graph& graph() const { return *graph_; }
+  const ir::Graph& scheduled_graph() const { return *scheduled_; }
   const Engine& engine() const { return *engine_; }
 
   std::vector<Tensor> make_inputs(const Extents& sizes, unsigned seed) const;
@@ -44,6 +46,7 @@ class CompiledCase {
   Assumptions assumptions_;
   std::vector<Fill> fills_;
   std::shared_ptr<const ir::Graph> graph_;
+  std::shared_ptr<const ir::Graph> scheduled_;
   std::optional<std::string> refusal_;
   std::unique_ptr<Engine> engine_;
 };
@@ -55,6 +58,6 @@ struct CaseResult {
 
 // Runs the case at each of its sizes, fused and unfused. Providers may remember constants by address, so the graphs
 // are kept until the process ends.
-CaseResult check_case(Provider& provider, const GraphCase& graph_case);
+CaseResult check_case(Provider& provider, const GraphCase& graph_case, Precision precision = Precision::kFp32);
 
 }  // namespace glowplug::testing

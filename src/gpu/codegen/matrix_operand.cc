@@ -13,7 +13,7 @@ int MatrixOperand::unbroken() const {
   const std::vector<ir::Run> along = depth.runs(by_depth, depth.column);
   if (along.empty() || along[0].stride != 1) return 1;
   if (bounds.empty() && along.size() == 1) return 0;
-  return power_of_two_in(bounds.empty() ? along[0].size : depth.domain.back(), 64);
+  return power_of_two_in(bounds.empty() ? along[0].size : depth.domain.back(), 128);
 }
 
 std::optional<MappedMatrix> MatrixOperand::as_matrix() const {

@@ -21,7 +21,7 @@ struct MatrixOperand {
 
   // How many elements along the depth, up to `most`, can be copied at once.
   int vector(int most) const;
-  // How many, up to 64, are contiguous and in one tap; 0 if all are.
+  // How many, up to 128, are contiguous and in one tap; 0 if all are.
   int unbroken() const;
   // The operand as one matrix with evenly spaced rows, if it is one.
   std::optional<MappedMatrix> as_matrix() const;

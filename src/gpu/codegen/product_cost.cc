@@ -7,12 +7,12 @@ namespace glowplug::gpu {
 namespace {
 
 // Multiply-adds that an SM sustains in a cycle.
-double math_rate(ProductMath math) {
+double math_rate(ProductMath math, int element_bytes) {
   switch (math) {
     case ProductMath::kScalar: return 90;
     case ProductMath::kSplit: return 150;
-    case ProductMath::kTensor: return 1100;
-    case ProductMath::kWgmma: return 2000;
+    case ProductMath::kTensor: return 2200.0 / element_bytes;
+    case ProductMath::kWgmma: return 4000.0 / element_bytes;
   }
   return 1;
 }
@@ -38,7 +38,7 @@ double estimate_cycles(const ProductTactic& tactic, const ProductSizes& sizes, c
   const double steps = parts_of(sizes.steps, tactic.parts());
 
   const double busy_schedulers = std::min(1.0, together * tactic.warps() * tactic.slices / 4);
-  const double math = area * kTileRowBytes / sizes.element_bytes / (math_rate(tactic.math) * busy_schedulers);
+  const double math = area * kTileRowBytes / sizes.element_bytes / (math_rate(tactic.math, sizes.element_bytes) * busy_schedulers);
   const double shared_rows = tactic.rows * std::sqrt(sizes.copies_in_chunk) / std::sqrt(tactic.peers_across);
   // The first block's weights come while the previous kernel runs.
   const double resident = tactic.is_direct() ? 1 : std::min(1.0, tactic.stages / steps);

@@ -15,7 +15,7 @@ class ProductWriter {
  public:
   explicit ProductWriter(const Job& job)
       : problem_(ProductProblem::of(job)),
-        job_{job.schedule, problem_.region, job.device, job.assumptions, job.wide_offsets},
+        job_{job.schedule, problem_.region, job.device, job.assumptions, job.wide_offsets, job.round, job.allows_tf32},
         in_chunk_(kChunkBytes / static_cast<int>(bytes_of(problem_.element))),
         epilogue_(epilogue_of(problem_.region, power_of_two_in(problem_.columns(), kStripColumns))),
         sizes_(measure()) {
@@ -41,16 +41,18 @@ class ProductWriter {
                   .cluster = tactic.cluster * tactic.peers()};
     if (tactic.feed == ProductFeed::kMapped) {
       writer.line("DEVICE static const TensorMap* map(const Params& p) {{ return &p.map; }}");
-      launch.mapped = problem_.a.as_matrix();
-      launch.mapped.value().box_rows = tactic.rows / tactic.peers_across;
+      MappedMatrix& matrix = launch.mapped.emplace(problem_.a.as_matrix().value());
+      for (Dim* size : {&matrix.offset, &matrix.pitch, &matrix.columns}) *size = floor_div(*size * sizes_.element_bytes, 2);
+      matrix.box_rows = tactic.rows / tactic.peers_across;
     }
     const auto finish = [&](std::string_view skeleton, std::string_view call) {
       return std::move(writer).finish(skeleton, call, launch, tactic.blocks_on_sm(sizes_, job_.device));
     };
-    if (tactic.is_direct()) return finish("product_direct.cuh", "DirectProduct<K, Params>(p).run()");
     if (tactic.has_loader_warps()) return finish("product_sm90.cuh", "Sm90Product<K, Params>(p).run()");
     constexpr std::array kMath = {"Scalar", "Tensor", "Split"};
-    return finish("product.cuh", fmt::format("product_kernel<K, {}Math<K>>(p)", kMath[static_cast<int>(tactic.math)]));
+    const char* math = kMath[static_cast<int>(sizes_.math)];
+    if (tactic.is_direct()) return finish("product_direct.cuh", fmt::format("DirectProduct<K, {}Math<K>, Params>(p).run()", math));
+    return finish("product.cuh", fmt::format("product_kernel<K, {}Math<K>>(p)", math));
   }
 
  private:
@@ -61,7 +63,7 @@ class ProductWriter {
     return found == job_.region.steps.end() ? nullptr : &*found;
   }
   // Whether the weights are packed and A can be read a word or more at a time.
-  bool streams() const { return problem_.weights && problem_.depth() != 0 && problem_.a.vector(in_chunk_) > 1; }
+  bool streams() const { return problem_.weights && problem_.depth() != 0 && problem_.a.vector(in_chunk_) * 4 >= in_chunk_; }
 
   bool can_map() const {
     // A tensor map's coordinates have 32 bits.
@@ -74,15 +76,15 @@ class ProductWriter {
     constexpr int64_t kShortestSplitSum = 128;
     const DeviceSpec& device = job_.device;
     const Dim depth = problem_.depth();
-    if (computed_type(job_.region.anchor->dtype) != DType::kFloat32) return ProductMath::kScalar;
-    if (problem_.element == DType::kFloat32) {
-      const bool is_long = depth.is_constant() && depth.constant() >= kShortestSplitSum;
-      return device.has_async_copies() && is_long ? ProductMath::kSplit : ProductMath::kScalar;
-    }
-    if (problem_.element != DType::kFloat16 && !(problem_.element == DType::kBfloat16 && device.has_async_copies())) {
-      return ProductMath::kScalar;
-    }
-    return device.has_wgmma() && streams() ? ProductMath::kWgmma : ProductMath::kTensor;
+    const DType sum = computed_type(job_.region.anchor->dtype);
+    if (problem_.element == DType::kInt8 && sum == DType::kInt32) return ProductMath::kTensor;
+    if (sum != DType::kFloat32) return ProductMath::kScalar;
+    if (problem_.element == DType::kFloat16) return ProductMath::kTensor;
+    if (!device.has_async_copies()) return ProductMath::kScalar;
+    if (problem_.element == DType::kBfloat16) return ProductMath::kTensor;
+    if (problem_.element != DType::kFloat32) return ProductMath::kScalar;
+    if (job_.allows_tf32) return ProductMath::kTensor;
+    return depth.is_constant() && depth.constant() >= kShortestSplitSum ? ProductMath::kSplit : ProductMath::kScalar;
   }
 
   ProductSizes measure() const {
@@ -99,17 +101,17 @@ class ProductWriter {
     const ir::Step* norm = find_step(Kind::kInverseDeviation);
     const int64_t moments = norm != nullptr ? norm->node->shape.back().constant() / ir::kMomentSpan * 2 : 0;
     return {.math = math,
+            .can_wgmma = math == ProductMath::kTensor && job_.device.has_wgmma() && streams(),
             .batches = job_.example(problem_.batches()),
             .rows = job_.example(problem_.rows()),
             .columns = job_.example(problem_.columns()),
             .steps = job_.example(ceil_div(problem_.depth(), step_depth())),
             .steps_are_fixed = problem_.depth().is_constant(),
             .can_map = can_map(),
-            .can_feed_directly = (math == ProductMath::kTensor || math == ProductMath::kWgmma) && streams(),
+            .can_feed_directly = math != ProductMath::kScalar && streams(),
             .slides = !problem_.a.bounds.empty(),
             .element_bytes = kChunkBytes / in_chunk_,
             .sum_bytes = static_cast<int>(bytes_of(sum)),
-            .sums_are_fp32 = sum == DType::kFloat32,
             .copies_in_chunk = in_chunk_ / problem_.a.vector(in_chunk_),
             .epilogue_work = work,
             .row_registers = fetched.by_row * pieces,
@@ -127,6 +129,7 @@ class ProductWriter {
     writer.flag("kPacked", problem_.weights.has_value());
     problem_.a.write(writer, "A", problem_.a.vector(in_chunk_));
     if (std::optional<WeightRecipe> weights = problem_.weights) {
+      weights->rounds_to_tf32 = problem_.element == DType::kFloat32 && sizes_.math == ProductMath::kTensor;
       if (tactic.is_direct()) weights->form = WeightRecipe::Form::kDirectTiles;
       writer.line("using B = A;\nDEVICE static const char* weights(const Params& p) {{ return {}; }}",
                   writer.pointer(*weights, "char"));

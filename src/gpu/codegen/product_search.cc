@@ -44,15 +44,16 @@ class Search {
   Search(const ProductSizes& sizes, const DeviceSpec& device) : sizes_(sizes), device_(device) {}
 
   std::vector<ProductTactic> run() && {
-    if (sizes_.math == ProductMath::kWgmma) {
+    // wgmma would cut fp32 operands in shared memory short, where they must be rounded.
+    if (sizes_.can_wgmma && sizes_.element_bytes < 4) {
       const ProductFeed staged = sizes_.can_map ? ProductFeed::kMapped : ProductFeed::kCopied;
       add_tiles(kWgmmaTiles, ProductMath::kWgmma, staged, false);
       add_tiles(kPersistentTiles, ProductMath::kWgmma, staged, true);
-      if (sizes_.can_feed_directly) add_tiles(kWgmmaTiles, ProductMath::kWgmma, ProductFeed::kDirect, false);
     } else {
       add_tiles(kPortableTiles, sizes_.math, ProductFeed::kCopied, false);
     }
-    if (sizes_.can_feed_directly) add_tiles(kDirectTiles, ProductMath::kTensor, ProductFeed::kDirect, false);
+    if (sizes_.can_wgmma) add_tiles(kWgmmaTiles, ProductMath::kWgmma, ProductFeed::kDirect, false);
+    if (sizes_.can_feed_directly) add_tiles(kDirectTiles, sizes_.math, ProductFeed::kDirect, false);
     return std::move(tactics_);
   }
 
@@ -75,7 +76,7 @@ class Search {
       for (const int slices : {1, 2, 3, 4, 6, 8}) {
         tactic.cluster = cluster;
         tactic.slices = slices;
-        if (cluster > 1 && !(device_.has_clusters() && sizes_.sums_are_fp32)) continue;
+        if (cluster > 1 && !(device_.has_clusters() && sizes_.sum_bytes == 4)) continue;
         if (slices > 1 && (tactic.has_loader_warps() || tactic.threads(sizes_) > 384)) continue;
         if (tactic.parts() > 1 && (tactic.persistent || tactic.parts() > sizes_.steps)) continue;
         if (!tactic.is_direct()) {

@@ -24,7 +24,8 @@ enum class ProductFeed : uint8_t {
 
 // What the choice of a tactic depends on, at the sizes of the call being compiled.
 struct ProductSizes {
-  ProductMath math = ProductMath::kScalar;  // the best that the problem allows
+  ProductMath math = ProductMath::kScalar;  // the best that a single warp can do
+  bool can_wgmma = false;
   int64_t batches = 1;
   int64_t rows = 0;
   int64_t columns = 0;
@@ -35,7 +36,6 @@ struct ProductSizes {
   bool slides = false;  // taps can fall outside the input
   int element_bytes = 0;
   int sum_bytes = 0;
-  bool sums_are_fp32 = false;
   int copies_in_chunk = 1;   // how many copies make 16 bytes of A
   int epilogue_work = 0;     // instructions for each element
   int row_registers = 0;     // that the epilogue's loads take for 8 columns of one row

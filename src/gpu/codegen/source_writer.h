@@ -20,6 +20,7 @@ struct Job {
   const Assumptions& assumptions;
   bool wide_offsets = false;
   Round round;
+  bool allows_tf32 = false;
 
   const ir::Buffer& buffer(const ir::Access& access) const { return schedule.buffers[access.buffer]; }
   int64_t example(const Dim& dim) const { return assumptions.example(dim); }

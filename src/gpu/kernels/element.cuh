@@ -137,7 +137,10 @@ DEVICE Computed<To> cast(From x) {
     return x != From(0);
   } else if constexpr (kSmall<To> && !kFloat<Computed<To>>) {
     return widen(narrow<To>(cast<Computed<To>>(x)));
-  } else if constexpr (kNarrowFloat<To> || kSmall<To>) {
+  } else if constexpr (kSmall<To>) {
+    // A cast saturates, even where the type has an infinity.
+    return widen(narrow<To>(min(max(rounded_to_odd(x), -3e38F), 3e38F)));
+  } else if constexpr (kNarrowFloat<To>) {
     if constexpr (kSame<From, float> || sizeof(From) <= 2)
       return widen(narrow<To>(float(x)));
     else
@@ -148,6 +151,7 @@ DEVICE Computed<To> cast(From x) {
     return !(x > From(0)) ? 0 : x >= From(0x1p64) ? ~0ULL : u64(x);
   } else {
     constexpr u64 kSmallest = 1ULL << 63;
+    if (abs(x) < From(0x1p31)) return To(i32(x));
     return To(x != x ? 0 : x >= From(0x1p63) ? i64(kSmallest - 1) : x <= From(-0x1p63) ? i64(kSmallest) : i64(x));
   }
 }

@@ -58,13 +58,12 @@ DEVICE void await_inputs(const Reporter& reporter, bool trigger = true) {
 }
 
 DEVICE float to_float(bfloat x) { return float_from_bits(u32{x.bits} << 16); }
-DEVICE u32 to_bfloat_bits(float x) { return x != x ? 0x7fc0 : (bits_of(x) + 0x7fff + (bits_of(x) >> 16 & 1)) >> 16; }
 template <class T>
 DEVICE u32 to_pair(float low, float high) {
   if constexpr (kSame<T, half>)
     return to_half_pair(low, high);
   else
-    return to_bfloat_bits(low) | to_bfloat_bits(high) << 16;
+    return to_bfloat_pair(low, high);
 }
 
 template <class T>

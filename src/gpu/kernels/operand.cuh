@@ -1,6 +1,6 @@
 // The operand of a product, convolution or window, seen as a matrix. A generated Operand gives:
 //   Stored, kVector     the element in memory, and how many along K are contiguous and aligned
-//   kUnbroken           how many, up to 64, are contiguous and in one tap; 0 if all are
+//   kUnbroken           how many, up to 128, are contiguous and in one tap; 0 if all are
 //   data(p)
 //   row(p, at), tap(p, k)   Sites whose sum locates an element
 //   kSpatial, extent(p, axis)   the axes on which that sum can fall outside the input

@@ -5,7 +5,7 @@
 
 #include "product_math.cuh"
 
-template <class K, class Params>
+template <class K, class Math, class Params>
 class DirectProduct {
   using Tiling = WarpTiling<K>;
   using Element = typename K::Element;
@@ -13,13 +13,18 @@ class DirectProduct {
   static constexpr int kSteps = K::kStepsOfPart;
   static constexpr int kBBytes = K::kColumns * kTileRowBytes;
   static constexpr int kWeightBytes = K::kSlices * kSteps * kBBytes;
-  // A thread reads 8 neighbours out of every 32 along K. The weights are packed in the order that this gives.
+  // A thread reads one chunk out of each run of four along K. The weights are packed in the order that this gives.
+  static constexpr int kInChunk = kChunkBytes / sizeof(Element);
+  static constexpr int kInRun = 4 * kInChunk;
   static constexpr int kRunsInStep = 2;
+  static constexpr int kInStep = kRunsInStep * kInRun;
+  static constexpr int kUnbroken = A::kUnbroken < kInStep ? A::kUnbroken : kInStep;
   static constexpr int kRuns = kSteps * kRunsInStep - (K::kLastRunIsEmpty ? 1 : 0);
-  static constexpr int kPieces = 8 / A::kVector;
+  static constexpr int kPieces = kInChunk / A::kVector;
+  static constexpr int kWordsInPiece = 4 / kPieces;
   static constexpr int kRowsOfThread = Tiling::kDown * 2;
   static constexpr Index kOutside = -1;
-  using Piece = Pack<u32, A::kVector / 2>;
+  using Piece = Pack<u32, kWordsInPiece>;
 
  public:
   DEVICE explicit DirectProduct(const Params& p)
@@ -36,7 +41,7 @@ class DirectProduct {
     UNROLL for (int row = 0; row < kRowsOfThread; ++row) {
       const Position position = origin_.row + Tiling::first_row(warp_, row / 2) + row % 2 * 8 + lane() / 4;
       rows_[row] = A::row(p_, At{origin_.batch, lesser(position, K::rows(p_) - 1), 0});
-      starts_[row] = A::data(p_) + (A::kUnbroken == 0 ? rows_[row].offset + Index(first_depth() + lane() % 4 * 8) : 0);
+      starts_[row] = A::data(p_) + (kUnbroken == 0 ? rows_[row].offset + Index(first_depth() + lane() % 4 * kInChunk) : 0);
       compute_now(reinterpret_cast<i64>(starts_[row]));
     }
     UNROLL for (int step = 0; step < K::kStages; ++step) locate(step, true);
@@ -47,9 +52,9 @@ class DirectProduct {
     if (kTrigger == 2) let_next_kernel_launch();
     await_weights();
 
-    typename Tiling::Sums sums = {};
+    Math math;
     UNROLL for (int step = 0; step < kSteps; ++step) {
-      multiply(sums, step);
+      multiply(math, step);
       // The registers of a wgmma are free only once it has finished. Without this wait, the assembler would also make
       // the first wgmma wait for the last load.
       if constexpr (K::kWgmma) wgmma_wait<1>();
@@ -60,8 +65,9 @@ class DirectProduct {
       }
     }
     if (kTrigger == 3) let_next_kernel_launch();
-    if constexpr (K::kWgmma) await_wgmma_sums(sums);
-    output.finish(sums, shared_memory() + kWeightBytes, exchanged());
+    if constexpr (K::kWgmma) await_wgmma_sums(math.sums);
+    math.settle();
+    output.finish(math.sums, shared_memory() + kWeightBytes, exchanged());
   }
 
  private:
@@ -111,21 +117,21 @@ class DirectProduct {
       }
     }
   }
-  DEVICE Position first_depth() const { return (rank_ * K::kSlices + slice_) * kSteps * 64; }
-  DEVICE static int in_step(int run, int piece) { return run * 32 + piece * A::kVector; }
+  DEVICE Position first_depth() const { return (rank_ * K::kSlices + slice_) * kSteps * kInStep; }
+  DEVICE static int in_step(int run, int piece) { return run * kInRun + piece * A::kVector; }
 
   // A window's offsets take many instructions, which are free while the previous kernel runs. Pieces in one unbroken
   // stretch share theirs.
   DEVICE void locate(int step, bool now) {
-    if constexpr (A::kUnbroken > 0) {
+    if constexpr (kUnbroken > 0) {
       for_each_piece(step, [&](int run, int piece, int row) {
-        const int own = lane() % 4 * 8;
-        const Position k = first_depth() + step * 64 + in_step(run, piece) / A::kUnbroken * A::kUnbroken +
-                           (A::kUnbroken < 32 ? own / A::kUnbroken * A::kUnbroken : 0);
+        const int own = lane() % 4 * kInChunk;
+        const Position k = first_depth() + step * kInStep + in_step(run, piece) / kUnbroken * kUnbroken +
+                           (kUnbroken < kInRun ? own / kUnbroken * kUnbroken : 0);
         const auto tap = A::tap(p_, k);
         const bool valid = (K::kWholeSteps || k < K::depth(p_)) & is_inside<A>(p_, rows_[row], tap);
         Index& offset = offsets_[step][run][piece][row];
-        offset = valid ? rows_[row].offset + own % A::kUnbroken + tap.offset : kOutside;
+        offset = valid ? rows_[row].offset + own % kUnbroken + tap.offset : kOutside;
         if (now) compute_now(offset);
       });
     }
@@ -135,45 +141,49 @@ class DirectProduct {
     for_each_piece(step, [&](int run, int piece, int row) {
       const Element* source = starts_[row];
       bool valid = true;
-      if constexpr (A::kUnbroken > 0) {
+      if constexpr (kUnbroken > 0) {
         const Index offset = offsets_[step][run][piece][row];
-        source = source + offset + in_step(run, piece) % A::kUnbroken;
+        source = source + offset + in_step(run, piece) % kUnbroken;
         valid = offset != kOutside;
       } else {
-        const int k = step * 64 + in_step(run, piece);
+        const int k = step * kInStep + in_step(run, piece);
         source += k;
-        valid = K::kWholeSteps || step + 1 < kSteps || first_depth() + lane() % 4 * 8 + k < K::depth(p_);
+        valid = K::kWholeSteps || step + 1 < kSteps || first_depth() + lane() % 4 * kInChunk + k < K::depth(p_);
       }
       Piece& target = pieces_[step][run][row][piece];
       target = {};
-      if (valid) target = load_now<A::kVector / 2, (XL == 2 || (XL == 1 && A::kSpatial > 0))>(source);
+      if (valid) target = load_now<kWordsInPiece, (XL == 2 || (XL == 1 && A::kSpatial > 0))>(source);
     });
   }
 
-  DEVICE void multiply(typename Tiling::Sums& sums, int step) const {
+  DEVICE void multiply(Math& math, int step) const {
     const char* weights = shared_memory() + slice_ * kSteps * kBBytes;
     u32 a[4][Tiling::kDown][4];
     const int quarters = lesser(4, (kRuns - step * kRunsInStep) * 2);
-    UNROLL for (int i = 0; i < 4 * Tiling::kDown * 4; ++i) {
-      const int quarter = i / 4 / Tiling::kDown;
-      const int block = i / 4 % Tiling::kDown;
-      const int word = quarter % 2 * 2 + i % 4 / 2;
+    UNROLL for (int i = 0; i < 4 * Tiling::kDown; ++i) {
+      const int quarter = i / Tiling::kDown;
       if (quarter >= quarters) continue;
-      a[quarter][block][i % 4] =
-          pieces_[step][quarter / 2][block * 2 + i % 2][word * 2 / A::kVector][word % (A::kVector / 2)];
-      if constexpr (K::kWgmma) pin_register(a[quarter][block][i % 4]);
+      auto& fragment = a[quarter][i % Tiling::kDown];
+      UNROLL for (int j = 0; j < 4; ++j) {
+        const int word = quarter % 2 * 2 + j / 2;
+        fragment[j] = pieces_[step][quarter / 2][i % Tiling::kDown * 2 + j % 2][word / kWordsInPiece][word % kWordsInPiece];
+      }
+      if constexpr (K::kWgmma) {
+        Math::round(fragment);
+        UNROLL for (u32& word : fragment) pin_register(word);
+      }
     }
     if constexpr (K::kWgmma) wgmma_begin();
     UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
       if (quarter >= quarters) continue;
       if constexpr (K::kWgmma) {
         UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
-          wgmma<Element>(sums[i], a[quarter][i],
+          wgmma<Element>(math.sums[i], a[quarter][i],
                          wgmma_operand(shared_address(weights)) + (step * kBBytes + quarter * 32) / 16,
                          step > 0 || quarter > 0);
         }
       } else {
-        TensorMath<K>::multiply_quarter(sums, a[quarter], weights + step * kBBytes, warp_, quarter);
+        math.multiply_quarter(a[quarter], weights + step * kBBytes, warp_, quarter);
       }
     }
     if constexpr (K::kWgmma) wgmma_commit();

@@ -26,25 +26,40 @@ struct WarpSums {
   DEVICE void settle() {}
 };
 
-// fp16 or bf16 on tensor cores.
-template <class K>
-struct TensorMath : WarpSums<K> {
-  using Tiling = WarpTiling<K>;
+// The tensor cores' ways take A's fragments a quarter of a step at a time, from a tile or from the caller.
+template <class K, class Math>
+struct FragmentMath : WarpSums<K> {
   DEVICE void multiply(const char* a_tile, const char* b_tile, int warp) {
     UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
-      u32 a[Tiling::kDown][4];
+      u32 a[WarpTiling<K>::kDown][4];
       this->load_a(a, a_tile, warp, quarter);
-      multiply_quarter(this->sums, a, b_tile, warp, quarter);
+      static_cast<Math*>(this)->multiply_quarter(a, b_tile, warp, quarter);
+    }
+  }
+};
+
+// fp16, bf16, int8, or fp32 rounded to tf32.
+template <class K>
+struct TensorMath : FragmentMath<K, TensorMath<K>> {
+  using Tiling = WarpTiling<K>;
+  using Element = typename K::Element;
+
+  DEVICE static void round(u32 (&words)[4]) {
+    if constexpr (kSame<Element, float>) {
+      UNROLL for (u32& word : words) word = to_tf32(word);
     }
   }
 
-  DEVICE static void multiply_quarter(typename Tiling::Sums& sums, const u32 (&a)[Tiling::kDown][4], const char* b_tile,
-                                      int warp, int quarter) {
+  DEVICE void multiply_quarter(u32 (&a)[Tiling::kDown][4], const char* b_tile, int warp, int quarter) {
     u32 b[Tiling::kAcross / 2][4];
-    WarpSums<K>::load_b(b, b_tile, warp, quarter);
+    this->load_b(b, b_tile, warp, quarter);
+    if constexpr (!K::kPacked) {
+      UNROLL for (auto& words : b) round(words);
+    }
     UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
+      round(a[i]);
       UNROLL for (int j = 0; j < Tiling::kAcross; ++j) {
-        multiply_fragments<typename K::Element>(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+        multiply_fragments<Element>(this->sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
       }
     }
   }
@@ -53,7 +68,7 @@ struct TensorMath : WarpSums<K> {
 // fp32 on tensor cores, at fp32's accuracy: each operand is a tf32 value plus a tf32 remainder, which takes three
 // products. Tensor cores truncate as they add, so the main one is summed outside them.
 template <class K>
-struct SplitMath : WarpSums<K> {
+struct SplitMath : FragmentMath<K, SplitMath<K>> {
   using Tiling = WarpTiling<K>;
   typename Tiling::Sums corrections = {};
 
@@ -66,23 +81,20 @@ struct SplitMath : WarpSums<K> {
     }
   }
 
-  DEVICE void multiply(const char* a_tile, const char* b_tile, int warp) {
-    UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
-      u32 a[Tiling::kDown][4], a_low[Tiling::kDown][4];
-      u32 b[Tiling::kAcross / 2][4], b_low[Tiling::kAcross / 2][4];
-      this->load_a(a, a_tile, warp, quarter);
-      this->load_b(b, b_tile, warp, quarter);
-      UNROLL for (int i = 0; i < Tiling::kDown; ++i) split(a[i], a_low[i]);
-      UNROLL for (int j = 0; j < Tiling::kAcross / 2; ++j) split(b[j], b_low[j]);
-      UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
-        UNROLL for (int j = 0; j < Tiling::kAcross; ++j) {
-          const int at = j % 2 * 2;
-          float main[4] = {};
-          multiply_fragments<float>(corrections[i][j], a_low[i], b[j / 2][at], b[j / 2][at + 1]);
-          multiply_fragments<float>(main, a[i], b[j / 2][at], b[j / 2][at + 1]);
-          multiply_fragments<float>(corrections[i][j], a[i], b_low[j / 2][at], b_low[j / 2][at + 1]);
-          UNROLL for (int e = 0; e < 4; ++e) this->sums[i][j][e] += main[e];
-        }
+  DEVICE void multiply_quarter(u32 (&a)[Tiling::kDown][4], const char* b_tile, int warp, int quarter) {
+    u32 a_low[Tiling::kDown][4];
+    u32 b[Tiling::kAcross / 2][4], b_low[Tiling::kAcross / 2][4];
+    this->load_b(b, b_tile, warp, quarter);
+    UNROLL for (int i = 0; i < Tiling::kDown; ++i) split(a[i], a_low[i]);
+    UNROLL for (int j = 0; j < Tiling::kAcross / 2; ++j) split(b[j], b_low[j]);
+    UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
+      UNROLL for (int j = 0; j < Tiling::kAcross; ++j) {
+        const int at = j % 2 * 2;
+        float main[4] = {};
+        multiply_fragments<float>(corrections[i][j], a_low[i], b[j / 2][at], b[j / 2][at + 1]);
+        multiply_fragments<float>(main, a[i], b[j / 2][at], b[j / 2][at + 1]);
+        multiply_fragments<float>(corrections[i][j], a[i], b_low[j / 2][at], b_low[j / 2][at + 1]);
+        UNROLL for (int e = 0; e < 4; ++e) this->sums[i][j][e] += main[e];
       }
     }
   }

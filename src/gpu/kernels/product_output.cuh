@@ -18,8 +18,8 @@ struct WarpTiling {
   DEVICE static int first_column(int warp) { return warp / K::kWarpsDown * kAcross * 8; }
 };
 
-template <int kDown, int kAcross>
-DEVICE void await_wgmma_sums(float (&sums)[kDown][kAcross][4]) {
+template <class Sum, int kDown, int kAcross>
+DEVICE void await_wgmma_sums(Sum (&sums)[kDown][kAcross][4]) {
   wgmma_wait<0>();
   UNROLL for (int i = 0; i < kDown * kAcross * 4; ++i) pin_register(sums[i / 4 / kAcross][i / 4 % kAcross][i % 4]);
 }
@@ -164,13 +164,12 @@ class TileOutput {
       const Strip s = strip_of(sums, own);
       UNROLL for (int half = 0; half < 2; ++half) {
         char* target = exchange + exchange_offset(number / K::kCluster, part, half);
-        const int i = half * 4;
+        const Pack<Sum, 4> four = {{s[half * 4], s[half * 4 + 1], s[half * 4 + 2], s[half * 4 + 3]}};
         if constexpr (K::kCluster > 1) {
           const u32 owner = number % K::kCluster;
-          send_to_block(address_in_block(shared_address(target), owner), s[i], s[i + 1], s[i + 2], s[i + 3],
-                        address_in_block(barrier, owner));
+          send_to_block(address_in_block(shared_address(target), owner), with_same_bytes<Pack<u32, 4>>(four), address_in_block(barrier, owner));
         } else {
-          *reinterpret_cast<Pack<Sum, 4>*>(target) = {{s[i], s[i + 1], s[i + 2], s[i + 3]}};
+          *reinterpret_cast<Pack<Sum, 4>*>(target) = four;
         }
       }
     }

@@ -59,6 +59,22 @@ DEVICE u32 to_half_pair(float low, float high) {
   return pair;
 }
 
+DEVICE u32 to_bfloat_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  return pair;
+#else
+  const auto round = [](float x) { return x != x ? 0x7fc0 : (bits_of(x) + 0x7fff + (bits_of(x) >> 16 & 1)) >> 16; };
+  return round(low) | round(high) << 16;
+#endif
+}
+// To nearest, with ties away from zero. Needs sm_80.
+DEVICE u32 to_tf32(u32 bits) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(float_from_bits(bits)));
+  return bits;
+}
+
 // Good to about 2 ulp, with denormals flushed.
 DEVICE float quick_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -94,6 +110,7 @@ DEVICE u64 compare_and_swap(u64* address, u64 expected, u64 value) { return atom
 // The value is computed before this point, and used only after it.
 DEVICE void pin_register(float& x) { asm volatile("" : "+f"(x)::"memory"); }
 DEVICE void pin_register(u32& x) { asm volatile("" : "+r"(x)::"memory"); }
+DEVICE void pin_register(i32& x) { asm volatile("" : "+r"(x)::"memory"); }
 // The value is computed before this point.
 DEVICE void compute_now(i32 x) { asm volatile("" ::"r"(x)); }
 DEVICE void compute_now(i64 x) { asm volatile("" ::"l"(x)); }
@@ -195,4 +212,20 @@ DEVICE void multiply_fragments(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 
     }
 #endif
   }
+}
+
+template <class Element>
+DEVICE void multiply_fragments(i32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  static_assert(kSame<Element, i8>);
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#else
+  UNROLL for (int i = 0; i < 4; ++i) {
+    asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"
+        : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])
+        : "r"(a[i]), "r"(i < 2 ? b0 : b1));
+  }
+#endif
 }

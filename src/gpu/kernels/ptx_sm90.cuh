@@ -70,9 +70,9 @@ DEVICE u32 address_in_block(u32 address, u32 rank) {
   return address;
 }
 // Both addresses come from address_in_block. The barrier counts the 16 bytes.
-DEVICE void send_to_block(u32 target, float a, float b, float c, float d, u32 barrier) {
-  asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1,%2,%3,%4}, [%5];" ::"r"(target),
-               "f"(a), "f"(b), "f"(c), "f"(d), "r"(barrier)
+DEVICE void send_to_block(u32 target, const Pack<u32, 4>& words, u32 barrier) {
+  asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1,%2,%3,%4}, [%5];" ::"r"(target),
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(barrier)
                : "memory");
 }
 
@@ -94,8 +94,9 @@ DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-#define GLOWPLUG_BLOCK(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
-#define GLOWPLUG_GROUP(i) GLOWPLUG_BLOCK(i), GLOWPLUG_BLOCK(i + 1), GLOWPLUG_BLOCK(i + 2), GLOWPLUG_BLOCK(i + 3)
+// `c` is the constraint of the sums' registers.
+#define GLOWPLUG_BLOCK(c, i) c(sums[i][0]), c(sums[i][1]), c(sums[i][2]), c(sums[i][3])
+#define GLOWPLUG_GROUP(c, i) GLOWPLUG_BLOCK(c, i), GLOWPLUG_BLOCK(c, i + 1), GLOWPLUG_BLOCK(c, i + 2), GLOWPLUG_BLOCK(c, i + 3)
 #define GLOWPLUG_NAMES_32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define GLOWPLUG_NAMES_64 GLOWPLUG_NAMES_32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define GLOWPLUG_NAMES_96 GLOWPLUG_NAMES_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
@@ -106,23 +107,23 @@ DEVICE void wgmma_wait() {
   GLOWPLUG_NAMES_192 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"
 #define GLOWPLUG_NAMES_256 \
   GLOWPLUG_NAMES_224 ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
-#define GLOWPLUG_SUMS_32 GLOWPLUG_GROUP(0)
-#define GLOWPLUG_SUMS_64 GLOWPLUG_SUMS_32, GLOWPLUG_GROUP(4)
-#define GLOWPLUG_SUMS_96 GLOWPLUG_SUMS_64, GLOWPLUG_GROUP(8)
-#define GLOWPLUG_SUMS_128 GLOWPLUG_SUMS_96, GLOWPLUG_GROUP(12)
-#define GLOWPLUG_SUMS_160 GLOWPLUG_SUMS_128, GLOWPLUG_GROUP(16)
-#define GLOWPLUG_SUMS_192 GLOWPLUG_SUMS_160, GLOWPLUG_GROUP(20)
-#define GLOWPLUG_SUMS_224 GLOWPLUG_SUMS_192, GLOWPLUG_GROUP(24)
-#define GLOWPLUG_SUMS_256 GLOWPLUG_SUMS_224, GLOWPLUG_GROUP(28)
+#define GLOWPLUG_SUMS_32(c) GLOWPLUG_GROUP(c, 0)
+#define GLOWPLUG_SUMS_64(c) GLOWPLUG_SUMS_32(c), GLOWPLUG_GROUP(c, 4)
+#define GLOWPLUG_SUMS_96(c) GLOWPLUG_SUMS_64(c), GLOWPLUG_GROUP(c, 8)
+#define GLOWPLUG_SUMS_128(c) GLOWPLUG_SUMS_96(c), GLOWPLUG_GROUP(c, 12)
+#define GLOWPLUG_SUMS_160(c) GLOWPLUG_SUMS_128(c), GLOWPLUG_GROUP(c, 16)
+#define GLOWPLUG_SUMS_192(c) GLOWPLUG_SUMS_160(c), GLOWPLUG_GROUP(c, 20)
+#define GLOWPLUG_SUMS_224(c) GLOWPLUG_SUMS_192(c), GLOWPLUG_GROUP(c, 24)
+#define GLOWPLUG_SUMS_256(c) GLOWPLUG_SUMS_224(c), GLOWPLUG_GROUP(c, 28)
 // The operands after the sums are numbered `add`, `right` and `a0` to `a3`.
-#define GLOWPLUG_WGMMA_OF(n, type, add, right, left, transposes, ...)                                                 \
-  asm volatile("{.reg .pred add; setp.ne.b32 add, %" #add ", 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type \
-               "." type " {" GLOWPLUG_NAMES_##n "}, " left ", %" #right ", add, 1, 1, " transposes ";}"               \
-               : GLOWPLUG_SUMS_##n                                                                                    \
-               : "r"(accumulate), "l"(b), __VA_ARGS__)
-#define GLOWPLUG_WGMMA(n, ...)                                                                      \
-  if constexpr (kBlocks * 8 == n && kSame<Element, half>) GLOWPLUG_WGMMA_OF(n, "f16", __VA_ARGS__); \
-  if constexpr (kBlocks * 8 == n && kSame<Element, bfloat>) GLOWPLUG_WGMMA_OF(n, "bf16", __VA_ARGS__)
+#define GLOWPLUG_WGMMA_OF(n, types, c, options, add, right, left, ...) \
+  asm volatile("{.reg .pred add; setp.ne.b32 add, %" #add ", 0; wgmma.mma_async.sync.aligned.m64n" #n types " {" GLOWPLUG_NAMES_##n "}, " left ", %" #right ", add" options ";}" \
+               : GLOWPLUG_SUMS_##n(c) : "r"(accumulate), "l"(b), __VA_ARGS__)
+#define GLOWPLUG_WGMMA(n, transposes, ...) \
+  if constexpr (kBlocks * 8 == n && kSame<Element, half>) GLOWPLUG_WGMMA_OF(n, "k16.f32.f16.f16", "+f", ", 1, 1, " transposes, __VA_ARGS__); \
+  if constexpr (kBlocks * 8 == n && kSame<Element, bfloat>) GLOWPLUG_WGMMA_OF(n, "k16.f32.bf16.bf16", "+f", ", 1, 1, " transposes, __VA_ARGS__); \
+  if constexpr (kBlocks * 8 == n && kSame<Element, float>) GLOWPLUG_WGMMA_OF(n, "k8.f32.tf32.tf32", "+f", ", 1, 1", __VA_ARGS__); \
+  if constexpr (kBlocks * 8 == n && kSame<Element, i8>) GLOWPLUG_WGMMA_OF(n, "k32.s32.s8.s8", "+r", "", __VA_ARGS__)
 #define GLOWPLUG_FOR_EACH_WIDTH(X)  \
   X(32, 16, 17, 18, 19, 20, 21);    \
   X(64, 32, 33, 34, 35, 36, 37);    \
@@ -130,22 +131,21 @@ DEVICE void wgmma_wait() {
   X(128, 64, 65, 66, 67, 68, 69);   \
   X(192, 96, 97, 98, 99, 100, 101); \
   X(256, 128, 129, 130, 131, 132, 133)
-#define GLOWPLUG_FROM_TILE(n, add, right, a0, ...) GLOWPLUG_WGMMA(n, add, right, "%" #a0, "0, 0", "l"(a))
-#define GLOWPLUG_FROM_REGISTERS(n, add, right, a0, a1, a2, a3)                                                 \
-  GLOWPLUG_WGMMA(n, add, right, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", "0", "r"(a[0]), "r"(a[1]), "r"(a[2]), \
-                 "r"(a[3]))
+#define GLOWPLUG_FROM_TILE(n, add, right, a0, ...) GLOWPLUG_WGMMA(n, "0, 0", add, right, "%" #a0, "l"(a))
+#define GLOWPLUG_FROM_REGISTERS(n, add, right, a0, a1, a2, a3) \
+  GLOWPLUG_WGMMA(n, "0", add, right, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 
 // Of an address in a tile with rows of 128 bytes along K, under the 128-byte swizzle.
 // Adding 1 to it moves on by 16 bytes.
 DEVICE u64 wgmma_operand(u32 address) { return 1ULL << 16 | 64ULL << 32 | 1ULL << 62 | (address >> 4 & 0x3fff); }
 
-// sums (64 x 8 kBlocks) = a (64 x 16) x b, plus sums if `accumulate`.
-template <class Element, int kBlocks>
-DEVICE void wgmma(float (&sums)[kBlocks][4], u64 a, u64 b, u32 accumulate) {
+// sums (64 x 8 kBlocks) = a (64 rows of 32 bytes) x b, plus sums if `accumulate`.
+template <class Element, class Sum, int kBlocks>
+DEVICE void wgmma(Sum (&sums)[kBlocks][4], u64 a, u64 b, u32 accumulate) {
   GLOWPLUG_FOR_EACH_WIDTH(GLOWPLUG_FROM_TILE);
 }
 // Each warp gives its 16 rows of `a` as to multiply_fragments.
-template <class Element, int kBlocks>
-DEVICE void wgmma(float (&sums)[kBlocks][4], const u32 (&a)[4], u64 b, u32 accumulate) {
+template <class Element, class Sum, int kBlocks>
+DEVICE void wgmma(Sum (&sums)[kBlocks][4], const u32 (&a)[4], u64 b, u32 accumulate) {
   GLOWPLUG_FOR_EACH_WIDTH(GLOWPLUG_FROM_REGISTERS);
 }

@@ -25,6 +25,7 @@ struct SmallFloat {
 
   DEVICE static SmallFloat of(float x) {
     if (x != x) return {u8(kNan < 0 ? kSign : kNan)};
+    if (kHasInfinity && bits_of(fabsf(x)) == 0x7f800000) return {u8((kLargest + 1) | (x < 0 ? kSign : 0))};
     const float magnitude = fminf(fabsf(x), SmallFloat{kLargest}.value());
     const int binade =
         int(bits_of(magnitude) >> 23) - 127 + kBias > 1 ? int(bits_of(magnitude) >> 23) - 127 + kBias : 1;

@@ -9,7 +9,8 @@ struct Index3 {
   unsigned z = 0;
 };
 
-enum class Operands : unsigned char { kHalf, kBfloat, kTf32 };
+// With kInt8, the sums are int32s in the place of floats.
+enum class Operands : unsigned char { kHalf, kBfloat, kTf32, kInt8 };
 
 // What a tensor map holds. Elements have two bytes, and a box is 64 of them wide.
 struct MappedMatrix {

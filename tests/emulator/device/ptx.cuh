@@ -21,6 +21,10 @@ DEVICE float float_from_bits(u32 bits) { return __builtin_bit_cast(float, bits);
 DEVICE float to_float(half x) { return machine->from_half(x.bits); }
 DEVICE u32 to_half_pair(float low, float high) { return machine->to_half(low) | u32{machine->to_half(high)} << 16; }
 
+DEVICE u32 to_bfloat_bits(float x) { return x != x ? 0x7fff : (bits_of(x) + 0x7fff + (bits_of(x) >> 16 & 1)) >> 16; }
+DEVICE u32 to_bfloat_pair(float low, float high) { return to_bfloat_bits(low) | to_bfloat_bits(high) << 16; }
+DEVICE u32 to_tf32(u32 bits) { return (bits & 0x7fffffff) >= 0x7f800000 ? bits : (bits + 0x1000) & 0xffffe000; }
+
 DEVICE float flush_denormal(float x) { return fabsf(x) < 0x1p-126F ? copysignf(0, x) : x; }
 DEVICE float quick_exp2(float x) { return flush_denormal(exp2f(x)); }
 DEVICE float quick_reciprocal(float x) { return flush_denormal(1 / flush_denormal(x)); }
@@ -68,10 +72,10 @@ DEVICE void load_matrices(u32 (&words)[4], u32 row_address) {
 
 template <class Element>
 constexpr auto kOperands = kSame<Element, float>    ? glowplug::emulator::Operands::kTf32
-                           : kSame<Element, bfloat> ? glowplug::emulator::Operands::kBfloat
+                           : kSame<Element, i8> ? glowplug::emulator::Operands::kInt8 : kSame<Element, bfloat> ? glowplug::emulator::Operands::kBfloat
                                                     : glowplug::emulator::Operands::kHalf;
 
-template <class Element>
-DEVICE void multiply_fragments(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
-  machine->mma_m16n8(kOperands<Element>, sums, a, b0, b1);
+template <class Element, class Sum>
+DEVICE void multiply_fragments(Sum (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  machine->mma_m16n8(kOperands<Element>, reinterpret_cast<float*>(sums), a, b0, b1);
 }

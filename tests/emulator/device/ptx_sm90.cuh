@@ -34,9 +34,8 @@ DEVICE void prefetch_bulk(const void*, u32) {}
 DEVICE void cluster_arrive() { machine->cluster_arrive(); }
 DEVICE void cluster_wait() { machine->cluster_wait(); }
 DEVICE u32 address_in_block(u32 address, u32 rank) { return machine->mapa(address, rank); }
-DEVICE void send_to_block(u32 target, float a, float b, float c, float d, u32 barrier) {
-  const float values[] = {a, b, c, d};
-  machine->st_async(target, values, sizeof values, barrier);
+DEVICE void send_to_block(u32 target, const Pack<u32, 4>& words, u32 barrier) {
+  machine->st_async(target, &words, sizeof words, barrier);
 }
 
 template <int kRegisters>
@@ -62,8 +61,8 @@ DEVICE u32 as_emulated(u64 operand) { return operand * 16; }
 DEVICE const u32* as_emulated(const u32* registers) { return registers; }
 
 // `a` is a wgmma_operand, or four registers.
-template <class Element, int kBlocks, class A>
-DEVICE void wgmma(float (&sums)[kBlocks][4], const A& a, u64 b, u32 accumulate) {
-  static_assert(kBlocks <= 32 && kNarrowFloat<Element>);
-  machine->wgmma(kOperands<Element>, sums[0], kBlocks * 8, as_emulated(a), as_emulated(b), accumulate != 0);
+template <class Element, class Sum, int kBlocks, class A>
+DEVICE void wgmma(Sum (&sums)[kBlocks][4], const A& a, u64 b, u32 accumulate) {
+  static_assert(kBlocks <= 32);
+  machine->wgmma(kOperands<Element>, reinterpret_cast<float*>(sums[0]), kBlocks * 8, as_emulated(a), as_emulated(b), accumulate != 0);
 }

@@ -18,8 +18,8 @@ class BuildFor : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(BuildFor, EverySkeleton) {
   if (report().nvrtc_version.empty()) GTEST_SKIP() << "NVRTC was not found";
-  for (const bool fp16 : {false, true}) {
-    const auto provider = make_provider({.fp16 = fp16, .arch = GetParam(), .build_only = true});
+  for (const Precision precision : {Precision::kFp32, Precision::kFp16}) {
+    const auto provider = make_provider({.precision = precision, .arch = GetParam(), .build_only = true});
     for (const char* name : {"self_attention_block", "residual_block", "squeeze_and_excite"})
       expect_kernels(*provider, name);
   }

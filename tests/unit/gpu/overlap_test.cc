@@ -12,8 +12,8 @@ class Overlap : public OnCard, public ::testing::WithParamInterface<std::string>
 TEST_P(Overlap, ChangesNoBit) {
   const testing::GraphCase& graph_case = testing::graph_case(GetParam());
   const Extents& sizes = graph_case.sizes.front();
-  const auto overlapping = make_provider({.fp16 = true});
-  const auto serial = make_provider({.fp16 = true, .serial = true});
+  const auto overlapping = make_provider({.precision = Precision::kFp16});
+  const auto serial = make_provider({.precision = Precision::kFp16, .serial = true});
   const testing::CompiledCase tested(*overlapping, graph_case, sizes, true);
   const testing::CompiledCase reference(*serial, graph_case, sizes, true);
   for (unsigned seed = 0; seed < 6; ++seed) {

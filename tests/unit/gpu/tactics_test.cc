@@ -53,31 +53,45 @@ const testing::GraphCase kWindows = {
       return {b.window(b.sum(filtered, x), {ir::Reduction::kMean, {3, 3}, {{2, 2}, {1, 1}, {1, 1}}}, {3, 14})};
     }};
 
+TEST(Quantised, ProductsAndConvolutionsMultiplyBytes) {
+  if (report().nvrtc_version.empty()) GTEST_SKIP() << "NVRTC was not found";
+  const auto provider = make_provider({.arch = "sm_90", .build_only = true});
+  for (const char* name : {"quantised_products", "quantised_convolutions"}) {
+    const testing::GraphCase& graph_case = testing::graph_case(name);
+    const testing::CompiledCase compiled(*provider, graph_case, graph_case.sizes.front(), true);
+    const auto sums_bytes = [](const auto& node) {
+      return node->template is<ir::Product, ir::Convolution>() && node->operands[0]->dtype == DType::kInt8;
+    };
+    EXPECT_EQ(std::ranges::count_if(compiled.scheduled_graph().nodes, sums_bytes), 3) << name;
+  }
+}
+
 struct Choice {
   const testing::GraphCase* graph;
   std::string arch;
   Words words;
+  Precision precision;
 };
 
 class Tactic : public OnCard, public ::testing::WithParamInterface<Choice> {};
 
 TEST_P(Tactic, AgreesWithTheInterpreter) {
-  const auto& [graph, arch, words] = GetParam();
+  const auto& [graph, arch, words, precision] = GetParam();
   const bool runs = arch == "sm_90" ? machine().cards.front().arch == arch : card_can_run(arch);
   if (!runs) GTEST_SKIP() << "the card cannot run " << arch;
-  const auto provider = make_provider({.fp16 = true, .arch = arch, .tactic_words = words});
+  const auto provider = make_provider({.precision = precision, .arch = arch, .tactic_words = words});
   const testing::CompiledCase compiled(*provider, *graph, graph->sizes.front(), true);
   std::vector<::testing::Matcher<std::string>> has_words;
   for (const std::string& word : words) has_words.push_back(::testing::HasSubstr(word));
   EXPECT_THAT(compiled.engine().kernels(),
               ::testing::Contains(::testing::Field(&KernelInfo::tactic, ::testing::AllOfArray(has_words))));
-  EXPECT_EQ(testing::check_case(*provider, *graph).failures, "");
+  EXPECT_EQ(testing::check_case(*provider, *graph, precision).failures, "");
 }
 
 std::vector<Choice> choices() {
   std::vector<Choice> all;
-  const auto add = [&](const testing::GraphCase& graph, const char* arch, const std::vector<Words>& lists) {
-    for (const Words& words : lists) all.push_back({&graph, arch, words});
+  const auto add = [&](const testing::GraphCase& graph, const char* arch, const std::vector<Words>& lists, Precision precision = Precision::kFp16) {
+    for (const Words& words : lists) all.push_back({&graph, arch, words, precision});
   };
   add(kProducts, "sm_90",
       {{"wgmma direct 64x96", "cluster2"},
@@ -98,6 +112,13 @@ std::vector<Choice> choices() {
   add(kConvolution, "sm_75", {{"mma direct 32x32", "slices3"}, {"mma 64x64"}});
   add(kAttention, "sm_86", {{"flash mma 16x128 w4"}, {"flash mma 32x128", "s2"}, {"flash mma 128x64"}});
   add(kWindows, "sm_86", {{"x4 span7"}, {"x8 span2"}, {"x8 span1"}});
+  add(kProducts, "sm_90", {{"wgmma direct 64x64", "cluster4"}}, Precision::kTf32);
+  add(kProducts, "sm_90", {{"tma 64x128"}}, Precision::kBf16);
+  add(kConvolution, "sm_86", {{"3xtf32 direct 16x32", "slices4"}, {"3xtf32 64x64"}}, Precision::kFp32);
+  const testing::GraphCase& bytes = testing::graph_case("quantised_products");
+  add(bytes, "sm_90", {{"wgmma direct 64x32", "cluster2"}, {"tma 128x64", "alternating"}}, Precision::kFp32);
+  add(bytes, "sm_75", {{"mma 32x32", "slices2"}}, Precision::kFp32);
+  add(testing::graph_case("quantised_convolutions"), "sm_90", {{"wgmma direct"}, {"wgmma 64x32"}}, Precision::kFp32);
   return all;
 }
 

@@ -6,7 +6,7 @@ namespace {
 using testing::ElementsAre;
 
 struct NarrowTest : ScheduleTest {
-  NarrowTest() { rules.narrow_to_fp16 = true; }
+  NarrowTest() { rules.narrow_to = DType::kFloat16; }
 };
 
 TEST_F(NarrowTest, OperandsOfProductsAreHalvesAndPortsKeepTheirType) {
@@ -18,7 +18,7 @@ TEST_F(NarrowTest, OperandsOfProductsAreHalvesAndPortsKeepTheirType) {
 }
 
 TEST_F(NarrowTest, NothingIsNarrowedUnlessAsked) {
-  rules.narrow_to_fp16 = false;
+  rules.narrow_to.reset();
   ASSERT_THAT(kernels({dense(dense(input({rows, 8}), 8), 4)}), ElementsAre("product", "product"));
   EXPECT_THAT(made.buffers, testing::Each(testing::Field(&ir::Buffer::dtype, DType::kFloat32)));
 }

@@ -94,8 +94,8 @@ TEST_P(GpuStructure, WhatOverflowsFp16RunsInFp32FromThenOn) {
       EXPECT_THAT(numbers_in(session.run({{"x", floats({x, 1}, {{1, 2}})}})[0]), ElementsAre(x * 90000, 1));
     });
   };
-  EXPECT_THAT(log_for(2), testing::Not(HasSubstr("overflowed")));
-  EXPECT_THAT(log_for(512), HasSubstr("MatMul node 'a' overflowed fp16"));
+  EXPECT_THAT(log_for(2), testing::Not(HasSubstr("does not fit")));
+  EXPECT_THAT(log_for(512), HasSubstr("MatMul node 'a' does not fit 16 bits"));
   EXPECT_EQ(log_for(1024), "");
 }
 
