@@ -80,7 +80,12 @@ def test_preprocessing(device):
         Node("ai.onnx.ml.FeatureVectorizer", X, X[:, :2], inputdimensions=[3, 4]),
         Node("ai.onnx.ml.CategoryMapper", [2, 5, 1], cats_int64s=[1, 2], cats_strings=["a", "b"]),
         Node("ai.onnx.ml.Normalizer", np.r_[abs(X), 0 * X], norm="MAX"),
-        Node("ai.onnx.ml.LinearRegressor", X / 20 + 0.5, coefficients=[0.2] * 5, post_transform="PROBIT"),
+        Node(
+            "ai.onnx.ml.LinearRegressor",
+            np.float32([[0.01], [0.3], [0.9]]),
+            coefficients=[1.0],
+            post_transform="PROBIT",
+        ),
     ],
     ids=str,
 )

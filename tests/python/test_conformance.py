@@ -1,6 +1,7 @@
 """ONNX's own test cases, which come with its package."""
 
 import json
+import os
 import unittest
 from pathlib import Path
 
@@ -12,6 +13,10 @@ import glowplug.backend
 from support import ONNX_CASES, ONNX_KNOWN_FAILURES, ROOT, needs_onnx_cases, program, start
 
 
+def assert_only_strings_left_the_gpu(report):
+    assert [line for line in report.splitlines() if "on the CPU" in line and "for string" not in line] == []
+
+
 @needs_onnx_cases
 @pytest.mark.parametrize(
     ("suite", "least"), [("node", 1738), ("pytorch-converted", 82), ("pytorch-operator", 35), ("simple", 21)]
@@ -21,6 +26,19 @@ def test_suite(device, suite, least):
     result = start("test", ONNX_CASES / suite, "--device", device, *flags, timeout=1800)
     assert result.returncode == 0, result.stdout
     assert json.loads(Path("report.json").read_text())["passed"] >= least
+    assert_only_strings_left_the_gpu(result.stdout)
+
+
+@needs_onnx_cases
+def test_a_case_of_each_operator_compiles_for_the_gpu(monkeypatch):
+    monkeypatch.setenv("GLOWPLUG_NVRTC_DIR", os.environ.get("GLOWPLUG_NVRTC_DIR", str(ROOT / ".deps" / "lib")))
+    folders = sorted((ONNX_CASES / "node").iterdir())
+    graphs = ((folder, onnx.load(folder / "model.onnx").graph) for folder in folders)
+    by_operator = {graph.node[0].op_type: folder for folder, graph in graphs if len(graph.node) == 1}
+    flags = ["--option=gpu_arch=sm_75", "--option=gpu_build_only=true", "--known-failures", ONNX_KNOWN_FAILURES]
+    result = start("test", *by_operator.values(), *flags, timeout=600)
+    assert result.returncode == 0, result.stdout
+    assert_only_strings_left_the_gpu(result.stdout)
 
 
 @needs_onnx_cases

@@ -1,5 +1,6 @@
 """What ONNX's own cases leave out, against ONNX Runtime or ONNX's reference evaluator."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -116,6 +117,11 @@ def test_fourier_transforms_of_any_length(device, length, weights):
 )
 def test_the_first_opset(device, node, expected):
     assert_agree(node.run(device), [expected])
+
+
+def test_moving_an_8_bit_infinity_keeps_it(device):
+    x = f32([[np.inf, 1], [-np.inf, 2]]).astype(ml_dtypes.float8_e5m2)
+    assert Node("Transpose", x).run(device)[0].tobytes() == x.T.tobytes()
 
 
 def test_a_sequence_of_no_steps_keeps_its_state(device):

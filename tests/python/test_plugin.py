@@ -10,7 +10,7 @@ import onnxruntime as ort
 import pytest
 
 import glowplug
-from support import CPU, GPU, LOOK_UP, SUBTRACT, assert_same, model_bytes, needs_gpu, random_floats, without_gpu
+from support import CPU, GPU, LOOK_UP, ONNX_CASES, needs_onnx_cases, SUBTRACT, assert_same, model_bytes, needs_gpu, random_floats, without_gpu
 
 A, B = random_floats(2, 3), random_floats(2, 3, seed=1)
 DIAMOND = """g (float[n,3] x) => (float[n,3] y) <float[3] w = {1, 2, 3}> {
@@ -91,6 +91,14 @@ def test_passes_attributes_absent_inputs_and_sizes_from_data(device):
         assert check(graph, feed, {"device": device}) == (set(), 1)
 
 
+def test_can_be_chosen_by_its_device(device):
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    first = next(entry for entry in ort.get_ep_devices() if entry.ep_name == GPU)
+    options.add_provider_for_devices([first], {"device": device})
+    assert_same(ort.InferenceSession(model_bytes(SUBTRACT), options).run(None, {"a": A, "b": B})[0], A - B)
+
+
 def test_errors_name_the_cause_and_the_session_goes_on(device):
     session = inside_ort(LOOK_UP, {"device": device})
     with pytest.raises(Exception, match=r"lookup.*7"):
@@ -130,3 +138,38 @@ def test_binds_gpu_memory(engine):
     session.run_with_iobinding(binding)
     assert binding.get_outputs()[0].device_name() == "cuda"
     assert_same(binding.copy_outputs_to_cpu()[0], A - B)
+
+
+def failure_of(case, make_session):
+    """Why one of ONNX's cases does not give its stored outputs, if it does not."""
+    try:
+        session = make_session((case / "model.onnx").read_bytes())
+        inputs, outputs = (sorted(case.glob(f"test_data_set_0/{kind}_*.pb"), key=lambda path: (len(path.name), path)) for kind in ("input", "output"))
+        feed = {port.name: onnx.numpy_helper.to_array(onnx.load_tensor(path)) for port, path in zip(session.get_inputs(), inputs, strict=True)}
+        for got, path in zip(session.run(None, feed), outputs, strict=True):
+            want = onnx.numpy_helper.to_array(onnx.load_tensor(path))
+            np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-7, strict=True)
+    except Exception as error:
+        return str(error) or repr(error)
+    return None
+
+
+@needs_onnx_cases
+def test_passes_the_node_cases_that_onnxruntime_passes():
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    claimed = []
+
+    def alone(model):
+        return ort.InferenceSession(model, options, [CPU])
+
+    def with_plugin(model):
+        session = ort.InferenceSession(model, options, [(GPU, {"device": "cpu", "threads": 1})], enable_fallback=False)
+        claimed.append(any(part.ep_name == GPU for part in session.get_provider_graph_assignment_info()))
+        return session
+
+    cases = [case for case in sorted((ONNX_CASES / "node").iterdir()) if failure_of(case, alone) is None]
+    failures = {case.name: failure_of(case, with_plugin) for case in cases}
+    assert {name: failure for name, failure in failures.items() if failure} == {}
+    assert sum(claimed) > 1300

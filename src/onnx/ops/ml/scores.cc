@@ -8,7 +8,8 @@
 namespace glowplug::importer {
 namespace {
 
-// Through Winitzki's approximation of the inverse error function, as ONNX's reference has it.
+// Through Winitzki's approximation of the inverse error function, as ONNX's reference has it. Near a probability of
+// one half its terms cancel, so it needs fp64.
 Expr probit(const Expr& probability) {
   constexpr double kShape = 0.147;
   const Expr x = probability * 2 - 1;
@@ -42,7 +43,7 @@ Expr transformed(const Lowering& c, const Expr& scores) {
   const std::string_view name = is_numbered ? names.begin()[number] : c.node.choice("post_transform", names);
   if (name == "SOFTMAX") return scores.softmax(1);
   if (name == "LOGISTIC") return sigmoid(scores);
-  if (name == "PROBIT") return probit(scores);
+  if (name == "PROBIT") return probit(scores.cast(DType::kFloat64)).cast(scores.dtype());
   if (name == "NONE") return scores;
   const Expr weights = where(abs(scores) > 1e-7, exp(scores - scores.reduce(Reduction::kMax, {1})), 0);
   return weights / weights.sum(1);
