@@ -93,7 +93,6 @@ std::vector<std::string> flags_for(const CompileTarget& target) {
   const std::string arch =
       fmt::format("-arch={}_{}{}", target.portable ? "compute" : "sm", target.arch, target.arch == 90 ? "a" : "");
   std::vector<std::string> flags = {arch, "-std=c++17", "-default-device", "-w"};
-  if (getenv("GP_DEF")) flags.push_back(getenv("GP_DEF"));  // XHACK
   return flags;
 }
 

@@ -35,7 +35,8 @@ struct WeightRecipe {
   bool rounds_to_tf32 = false;
 };
 
-// A matrix in a buffer, measured in 16-bit units, which a kernel copies in boxes of one swizzled tile row by `box_rows`.
+// A matrix in a buffer, measured in 16-bit units, which a kernel copies in boxes of one swizzled tile row by
+// `box_rows`.
 struct MappedMatrix {
   int buffer = -1;
   Dim offset;

@@ -82,7 +82,7 @@ Function Loader::load_image(const Kernel& kernel, const std::string& image) cons
   check(driver().cuModuleGetFunction(&function.handle, function.module.get(), kKernelName), "loading a kernel");
   set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.shared_bytes);
   // Kernels that divide an SM's memory differently cannot overlap on it.
-  if (card_->info().spec.has_clusters() && !getenv("GP_NOCARVE"))  // XHACK
+  if (card_->info().spec.has_clusters())
     set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
   return function;
 }

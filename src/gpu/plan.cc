@@ -91,10 +91,8 @@ Plan::Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout
       parameters = tensor_map(*mapped, arena + layout_.offsets[mapped->buffer], symbols);
     }
     reporter.kernel = i + 1;
-    reporter.backwards = backwards[i] && !getenv("GP_FORWARD") ? 1 : 0;      // XHACK
-    const size_t ahead = getenv("GP_AHEAD") ? atoi(getenv("GP_AHEAD")) : 1;  // XHACK
-    order_prefetch(reporter, ahead > 0 && i + ahead < program.kernels.size() ? &program.kernels[i + ahead] : nullptr,
-                   blocks);
+    reporter.backwards = backwards[i] ? 1 : 0;
+    order_prefetch(reporter, i + 1 < program.kernels.size() ? &program.kernels[i + 1] : nullptr, blocks);
     const auto words = std::bit_cast<std::array<uint64_t, sizeof reporter / sizeof(uint64_t)>>(reporter);
     parameters.insert(parameters.end(), words.begin(), words.end());
     for (size_t slot = 0; slot < loaded.weights.size(); ++slot) {
@@ -160,7 +158,7 @@ void Plan::capture_branches(CUstream stream) {
       std::ranges::copy(ends[earlier], std::back_inserter(ends[i]));
     follow(ends[i]);
     if (launches_[i].blocks == 0) continue;
-    launch_one(launches_[i], getenv("GP_SINGLE") ? ends[i].size() == 1 : !ends[i].empty(), stream);  // XHACK
+    launch_one(launches_[i], !ends[i].empty(), stream);
     CUstreamCaptureStatus status{};
     const CUgraphNode* made = nullptr;
     size_t count = 0;

@@ -103,21 +103,26 @@ class GpuProvider final : public Provider {
   }
 
   std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) override {
-    const int kTunedCandidates = getenv("GP_N") ? atoi(getenv("GP_N")) : 16;  // XHACK
+    constexpr int kTunedCandidates = 16;
     const bool tunes = settings_.tune && card_;
     const std::vector<Round> rounds = split_into_rounds(schedule, assumptions, spec_);
     Program program{.schedule = std::make_shared<const ir::Schedule>(std::move(schedule)),
                     .overlap = spec_.has_clusters() && !settings_.serial,
                     .serial = settings_.serial};
     log(LogLevel::kVerbose, to_string(*program.schedule));
-    if (!settings_.serial && is_bound_by_latency(*program.schedule, assumptions) && getenv("GP_LANES")) {  // XHACK
+    if (!settings_.serial && is_bound_by_latency(*program.schedule, assumptions)) {
       program.branches = Branches::of(*program.schedule);
     }
     Candidates candidates;
     for (size_t i = 0; i < program.schedule->regions.size(); ++i) {
       const ir::Region& region = program.schedule->regions[i];
-      const Job job{*program.schedule, region, spec_, assumptions, guard_region(*program.schedule, region, assumptions),
-                    rounds[i], settings_.precision == Precision::kTf32};
+      const Job job{*program.schedule,
+                    region,
+                    spec_,
+                    assumptions,
+                    guard_region(*program.schedule, region, assumptions),
+                    rounds[i],
+                    settings_.precision == Precision::kTf32};
       candidates.push_back(candidates_for(job, tunes ? kTunedCandidates : 1));
     }
     select_kernels(program, std::move(candidates), loader_, assumptions.examples());

@@ -26,11 +26,13 @@ class Narrower {
 
   void run() {
     for (const ir::Region& region : schedule_.regions) find_wide_buffers(region);
-    while (std::ranges::count_if(schedule_.regions, [&](const ir::Region& region) { return match_multiplicands(region); }) > 0) {
+    while (std::ranges::count_if(schedule_.regions,
+                                 [&](const ir::Region& region) { return match_multiplicands(region); }) > 0) {
     }
     for (const ir::Region& region : schedule_.regions) {
       for (const int buffer : multiplicands(region)) narrow(buffer);
-      if (!multiplies(region) && !(region.anchor != nullptr && region.anchor->is<ir::Window, ir::Normalize>())) continue;
+      if (!multiplies(region) && !(region.anchor != nullptr && region.anchor->is<ir::Window, ir::Normalize>()))
+        continue;
       for (const int buffer : region.buffers_written()) {
         if (!is_compared_[buffer]) narrow(buffer);
       }
@@ -54,11 +56,14 @@ class Narrower {
     if (region.anchor != nullptr && region.anchor->stands_alone()) {
       for (const int buffer : region.buffers_read()) is_compared_[buffer] = true;
     }
-    const bool is_named = std::ranges::any_of(region.origins, [&](const auto& origin) { return rules_.stays_wide(*origin); });
+    const bool is_named =
+        std::ranges::any_of(region.origins, [&](const auto& origin) { return rules_.stays_wide(*origin); });
     if (is_named) keep_wide(region.buffers_read());
     // Large values pass along a residual stream, up to the next norm.
     const bool passes_on = (region.anchor == nullptr || !region.anchor->is<ir::Normalize>()) &&
-                           std::ranges::any_of(region.steps, [&](const ir::Step& step) { return step.reads() && is_wide_[step.access.buffer]; });
+                           std::ranges::any_of(region.steps, [&](const ir::Step& step) {
+                             return step.reads() && is_wide_[step.access.buffer];
+                           });
     if (is_named || passes_on) keep_wide(region.buffers_written());
   }
 

@@ -23,12 +23,14 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
            {{"auto", Device::kAuto}, {"gpu", Device::kGpu}, {"cpu", Device::kCpu}, {"prefer_gpu", Device::kPreferGpu}});
      }},
     {"precision", "fp32|tf32|fp16|bf16", "fp32",
-     "On the GPU, tf32 rounds the operands of products, and fp16 and bf16 store activations and weights in 16 bits. Sums stay in fp32.",
+     "On the GPU, tf32 rounds the operands of products, and fp16 and bf16 store activations and weights in 16 bits. "
+     "Sums stay in fp32.",
      [](Options& o, std::string_view v) {
        using enum Precision;
        o.precision = one_of<Precision>(v, {{"fp32", kFp32}, {"tf32", kTf32}, {"fp16", kFp16}, {"bf16", kBf16}});
      }},
-    {"fp32_nodes", "node or operator names, separated by commas", "", "Nodes whose kernels read and write fp32 under fp16 or bf16.",
+    {"fp32_nodes", "node or operator names, separated by commas", "",
+     "Nodes whose kernels read and write fp32 under fp16 or bf16.",
      [](Options& o, std::string_view v) { o.fp32_nodes = to_list(v); }},
     {"device_id", "0, 1, 2, ...", "0", "Which GPU to use.",
      [](Options& o, std::string_view v) { o.device_id = to_count(v); }},

@@ -21,7 +21,7 @@ struct Options {
   int threads = 0;
   std::vector<std::string> op_types_to_exclude;  // from the GPU
   std::vector<std::string> fp32_nodes;
-  bool optimize = true;                          // false: no simplification and no fusion
+  bool optimize = true;  // false: no simplification and no fusion
   std::string gpu_arch;
   bool gpu_build_only = false;
   bool gpu_tune = false;

@@ -22,7 +22,9 @@ void add_equivalents(std::vector<OrtOption>& table) {
                              {"trt_profile_opt_shapes", "profile_opt_shapes"},
                              {"trt_profile_max_shapes", "profile_max_shapes"}});
   // Each switch permits a precision, and the fastest and most exact of those permitted is taken.
-  for (const auto& [name, precision] : {std::pair("use_tf32", Precision::kTf32), {"trt_bf16_enable", Precision::kBf16}, {"trt_fp16_enable", Precision::kFp16}}) {
+  for (const auto& [name, precision] : {std::pair("use_tf32", Precision::kTf32),
+                                        {"trt_bf16_enable", Precision::kBf16},
+                                        {"trt_fp16_enable", Precision::kFp16}}) {
     table.push_back({name, "", "true|false", [precision = precision](Options& o, std::string_view v) {
                        if (to_bool(v)) {
                          o.precision = std::max(o.precision, precision);
@@ -67,12 +69,11 @@ void add_unnecessary(std::vector<OrtOption>& table) {
 void add_lacking(std::vector<OrtOption>& table) {
   // These only permit a lower precision, so the results are right without them.
   for (const std::string_view name : {"trt_int8_enable", "trt_int8_calibration_table_name"}) {
-    table.push_back(
-        {name, "", "", [name](Options&, std::string_view value) {
-           if (!is_switched_on(value)) return;
-           log(LogLevel::kWarning,
-               fmt::format("{} has no effect: only a model that is already quantised runs in int8", name));
-         }});
+    table.push_back({name, "", "", [name](Options&, std::string_view value) {
+                       if (!is_switched_on(value)) return;
+                       log(LogLevel::kWarning,
+                           fmt::format("{} has no effect: only a model that is already quantised runs in int8", name));
+                     }});
   }
   const auto refuse = [&](std::string_view name, std::string_view reason) {
     table.push_back({name, "", "", [name, reason](Options&, std::string_view value) {

@@ -38,7 +38,8 @@ double estimate_cycles(const ProductTactic& tactic, const ProductSizes& sizes, c
   const double steps = parts_of(sizes.steps, tactic.parts());
 
   const double busy_schedulers = std::min(1.0, together * tactic.warps() * tactic.slices / 4);
-  const double math = area * kTileRowBytes / sizes.element_bytes / (math_rate(tactic.math, sizes.element_bytes) * busy_schedulers);
+  const double math =
+      area * kTileRowBytes / sizes.element_bytes / (math_rate(tactic.math, sizes.element_bytes) * busy_schedulers);
   const double shared_rows = tactic.rows * std::sqrt(sizes.copies_in_chunk) / std::sqrt(tactic.peers_across);
   // The first block's weights come while the previous kernel runs.
   const double resident = tactic.is_direct() ? 1 : std::min(1.0, tactic.stages / steps);

@@ -42,7 +42,8 @@ class ProductWriter {
     if (tactic.feed == ProductFeed::kMapped) {
       writer.line("DEVICE static const TensorMap* map(const Params& p) {{ return &p.map; }}");
       MappedMatrix& matrix = launch.mapped.emplace(problem_.a.as_matrix().value());
-      for (Dim* size : {&matrix.offset, &matrix.pitch, &matrix.columns}) *size = floor_div(*size * sizes_.element_bytes, 2);
+      for (Dim* size : {&matrix.offset, &matrix.pitch, &matrix.columns})
+        *size = floor_div(*size * sizes_.element_bytes, 2);
       matrix.box_rows = tactic.rows / tactic.peers_across;
     }
     const auto finish = [&](std::string_view skeleton, std::string_view call) {
@@ -51,7 +52,8 @@ class ProductWriter {
     if (tactic.has_loader_warps()) return finish("product_sm90.cuh", "Sm90Product<K, Params>(p).run()");
     constexpr std::array kMath = {"Scalar", "Tensor", "Split"};
     const char* math = kMath[static_cast<int>(sizes_.math)];
-    if (tactic.is_direct()) return finish("product_direct.cuh", fmt::format("DirectProduct<K, {}Math<K>, Params>(p).run()", math));
+    if (tactic.is_direct())
+      return finish("product_direct.cuh", fmt::format("DirectProduct<K, {}Math<K>, Params>(p).run()", math));
     return finish("product.cuh", fmt::format("product_kernel<K, {}Math<K>>(p)", math));
   }
 
@@ -63,7 +65,9 @@ class ProductWriter {
     return found == job_.region.steps.end() ? nullptr : &*found;
   }
   // Whether the weights are packed and A can be read a word or more at a time.
-  bool streams() const { return problem_.weights && problem_.depth() != 0 && problem_.a.vector(in_chunk_) * 4 >= in_chunk_; }
+  bool streams() const {
+    return problem_.weights && problem_.depth() != 0 && problem_.a.vector(in_chunk_) * 4 >= in_chunk_;
+  }
 
   bool can_map() const {
     // A tensor map's coordinates have 32 bits.
@@ -224,22 +228,9 @@ class ProductWriter {
 std::vector<Kernel> write_product_kernels(const Job& job, int most) {
   const ProductWriter writer(job);
   std::vector<Kernel> kernels;
-  int skip = 0;  // XHACK
   for (const ProductTactic& tactic : rank_tactics(writer.sizes(), job.device)) {
-    if (getenv("GP_N") && std::ssize(kernels) > most * 3 / 5 && ++skip % 3 != 0) continue;  // XHACK
     if (std::ssize(kernels) >= most) break;
     kernels.push_back(writer.write(tactic));
-    if (getenv("GP_N")) {  // XHACK
-      const auto& s = writer.sizes();
-      const auto& t = tactic;
-      kernels.back().tactic +=
-          fmt::format(" <{} {} {} {} {} {} {} {} {} {} {}|{} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {} {}>",
-                      s.batches, s.rows, s.columns, s.steps, int(s.slides), s.element_bytes, s.copies_in_chunk,
-                      s.epilogue_work, s.row_registers, s.column_registers, s.moment_registers, t.rows, t.columns,
-                      t.warps(), t.teams, t.slices, t.cluster, t.stages, t.peers_down, t.peers_across,
-                      int(t.persistent), int(t.math), int(t.feed), t.blocks_on_sm(s, job.device), t.threads(s),
-                      t.shared_bytes(s), t.registers(s), t.exchange_bytes(s), t.warps_down);
-    }
   }
   return kernels;
 }

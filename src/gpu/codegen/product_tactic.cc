@@ -22,7 +22,10 @@ int ProductTactic::sum_registers(const ProductSizes& sizes) const {
 int ProductTactic::registers(const ProductSizes& sizes) const {
   if (!is_direct()) return sum_registers(sizes) + (math == ProductMath::kWgmma ? 36 : 80);
   const int in_flight = stages * rows / warps_down;
-  return sum_registers(sizes) + in_flight + (math == ProductMath::kWgmma ? 44 : math == ProductMath::kSplit ? 52 + columns / 2 : 52);
+  return sum_registers(sizes) + in_flight +
+         (math == ProductMath::kWgmma   ? 44
+          : math == ProductMath::kSplit ? 52 + columns / 2
+                                        : 52);
 }
 
 int ProductTactic::threads(const ProductSizes& sizes) const {

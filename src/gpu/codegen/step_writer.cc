@@ -200,7 +200,8 @@ class StepWriter {
   void write_store(int i) {
     const ir::Step& step = steps_[i];
     const std::string values = all_lanes(names_[i], step.arguments[0]);
-    if (is_narrowed(step) && job_.buffer(step.access).dtype == DType::kFloat16) writer_.line("check_fits_half(p.reporter, {});", values);
+    if (is_narrowed(step) && job_.buffer(step.access).dtype == DType::kFloat16)
+      writer_.line("check_fits_half(p.reporter, {});", values);
     if (is_whole(step)) {
       writer_.line("store<kLanes>({}, {});", address(step, false), values);
     } else {

@@ -41,15 +41,16 @@ class DirectProduct {
     UNROLL for (int row = 0; row < kRowsOfThread; ++row) {
       const Position position = origin_.row + Tiling::first_row(warp_, row / 2) + row % 2 * 8 + lane() / 4;
       rows_[row] = A::row(p_, At{origin_.batch, lesser(position, K::rows(p_) - 1), 0});
-      starts_[row] = A::data(p_) + (kUnbroken == 0 ? rows_[row].offset + Index(first_depth() + lane() % 4 * kInChunk) : 0);
+      starts_[row] =
+          A::data(p_) + (kUnbroken == 0 ? rows_[row].offset + Index(first_depth() + lane() % 4 * kInChunk) : 0);
       compute_now(reinterpret_cast<i64>(starts_[row]));
     }
     UNROLL for (int step = 0; step < K::kStages; ++step) locate(step, true);
-    if (kTrigger == 0) let_next_kernel_launch();
-    await_inputs(p_.reporter, kTrigger == 1);
+    // The next kernel's weights would delay these loads, so it starts once they are on their way.
+    await_inputs(p_.reporter, false);
     UNROLL for (int step = 0; step < K::kStages; ++step) load_activations(step);
     output.start();
-    if (kTrigger == 2) let_next_kernel_launch();
+    let_next_kernel_launch();
     await_weights();
 
     Math math;
@@ -64,7 +65,6 @@ class DirectProduct {
         load_activations(next);
       }
     }
-    if (kTrigger == 3) let_next_kernel_launch();
     if constexpr (K::kWgmma) await_wgmma_sums(math.sums);
     math.settle();
     output.finish(math.sums, shared_memory() + kWeightBytes, exchanged());
@@ -152,7 +152,7 @@ class DirectProduct {
       }
       Piece& target = pieces_[step][run][row][piece];
       target = {};
-      if (valid) target = load_now<kWordsInPiece, (XL == 2 || (XL == 1 && A::kSpatial > 0))>(source);
+      if (valid) target = load_now<kWordsInPiece>(source);
     });
   }
 
@@ -166,7 +166,8 @@ class DirectProduct {
       auto& fragment = a[quarter][i % Tiling::kDown];
       UNROLL for (int j = 0; j < 4; ++j) {
         const int word = quarter % 2 * 2 + j / 2;
-        fragment[j] = pieces_[step][quarter / 2][i % Tiling::kDown * 2 + j % 2][word / kWordsInPiece][word % kWordsInPiece];
+        fragment[j] =
+            pieces_[step][quarter / 2][i % Tiling::kDown * 2 + j % 2][word / kWordsInPiece][word % kWordsInPiece];
       }
       if constexpr (K::kWgmma) {
         Math::round(fragment);

@@ -167,7 +167,8 @@ class TileOutput {
         const Pack<Sum, 4> four = {{s[half * 4], s[half * 4 + 1], s[half * 4 + 2], s[half * 4 + 3]}};
         if constexpr (K::kCluster > 1) {
           const u32 owner = number % K::kCluster;
-          send_to_block(address_in_block(shared_address(target), owner), with_same_bytes<Pack<u32, 4>>(four), address_in_block(barrier, owner));
+          send_to_block(address_in_block(shared_address(target), owner), with_same_bytes<Pack<u32, 4>>(four),
+                        address_in_block(barrier, owner));
         } else {
           *reinterpret_cast<Pack<Sum, 4>*>(target) = four;
         }

@@ -1,7 +1,7 @@
-// Products and implicit-GEMM convolutions with packed fp16, bf16 or int8 weights on sm_90. The last warps load; the others
-// multiply with wgmma. A block stays for as many tiles as fall to it, and with two teams one multiplies while the
-// other runs its epilogue. Peers are the blocks of a cluster that need the same tile of one operand: each loads a part
-// for all. Shared memory holds the stages, the exchange of partial sums, and the barriers.
+// Products and implicit-GEMM convolutions with packed fp16, bf16 or int8 weights on sm_90. The last warps load; the
+// others multiply with wgmma. A block stays for as many tiles as fall to it, and with two teams one multiplies while
+// the other runs its epilogue. Peers are the blocks of a cluster that need the same tile of one operand: each loads a
+// part for all. Shared memory holds the stages, the exchange of partial sums, and the barriers.
 #pragma once
 
 #include "product_output.cuh"
@@ -95,8 +95,8 @@ class Sm90Product {
     }
     DEVICE void load(const Params& p, char* tile, int step, u32 barrier) const {
       const int row = blockIdx.x % K::kPeersAcross * (K::kRows / K::kPeersAcross);
-      copy_box<K::kPeersAcross>(shared_address(tile) + row * kTileRowBytes, K::map(p),
-                                step * (kTileRowBytes / 2), first_ + row, barrier);
+      copy_box<K::kPeersAcross>(shared_address(tile) + row * kTileRowBytes, K::map(p), step * (kTileRowBytes / 2),
+                                first_ + row, barrier);
     }
 
    private:

@@ -115,13 +115,12 @@ DEVICE void pin_register(i32& x) { asm volatile("" : "+r"(x)::"memory"); }
 DEVICE void compute_now(i32 x) { asm volatile("" ::"r"(x)); }
 DEVICE void compute_now(i64 x) { asm volatile("" ::"l"(x)); }
 
-// A load that stays where the program puts it. Only data that neighbours read too is worth room in L1.
-template <int kWords, bool kReused>
+// A load that stays where the program puts it.
+template <int kWords>
 DEVICE Pack<u32, kWords> load_now(const void* address) {
   Pack<u32, kWords> x;
-#define GLOWPLUG_LOAD(shape, operands, ...)                                                              \
-  if constexpr (kReused) asm volatile("ld.global" shape operands:__VA_ARGS__ : "l"(address) : "memory"); \
-  if constexpr (!kReused) asm volatile("ld.global.cg" shape operands:__VA_ARGS__ : "l"(address) : "memory")
+#define GLOWPLUG_LOAD(shape, operands, ...) \
+  asm volatile("ld.global" shape operands:__VA_ARGS__ : "l"(address) : "memory")
   if constexpr (kWords == 4) {
     GLOWPLUG_LOAD(".v4.u32", " {%0,%1,%2,%3}, [%4];", "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3]));
   } else if constexpr (kWords == 2) {

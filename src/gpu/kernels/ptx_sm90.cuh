@@ -96,7 +96,8 @@ DEVICE void wgmma_wait() {
 
 // `c` is the constraint of the sums' registers.
 #define GLOWPLUG_BLOCK(c, i) c(sums[i][0]), c(sums[i][1]), c(sums[i][2]), c(sums[i][3])
-#define GLOWPLUG_GROUP(c, i) GLOWPLUG_BLOCK(c, i), GLOWPLUG_BLOCK(c, i + 1), GLOWPLUG_BLOCK(c, i + 2), GLOWPLUG_BLOCK(c, i + 3)
+#define GLOWPLUG_GROUP(c, i) \
+  GLOWPLUG_BLOCK(c, i), GLOWPLUG_BLOCK(c, i + 1), GLOWPLUG_BLOCK(c, i + 2), GLOWPLUG_BLOCK(c, i + 3)
 #define GLOWPLUG_NAMES_32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define GLOWPLUG_NAMES_64 GLOWPLUG_NAMES_32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define GLOWPLUG_NAMES_96 GLOWPLUG_NAMES_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
@@ -116,13 +117,18 @@ DEVICE void wgmma_wait() {
 #define GLOWPLUG_SUMS_224(c) GLOWPLUG_SUMS_192(c), GLOWPLUG_GROUP(c, 24)
 #define GLOWPLUG_SUMS_256(c) GLOWPLUG_SUMS_224(c), GLOWPLUG_GROUP(c, 28)
 // The operands after the sums are numbered `add`, `right` and `a0` to `a3`.
-#define GLOWPLUG_WGMMA_OF(n, types, c, options, add, right, left, ...) \
-  asm volatile("{.reg .pred add; setp.ne.b32 add, %" #add ", 0; wgmma.mma_async.sync.aligned.m64n" #n types " {" GLOWPLUG_NAMES_##n "}, " left ", %" #right ", add" options ";}" \
-               : GLOWPLUG_SUMS_##n(c) : "r"(accumulate), "l"(b), __VA_ARGS__)
-#define GLOWPLUG_WGMMA(n, transposes, ...) \
-  if constexpr (kBlocks * 8 == n && kSame<Element, half>) GLOWPLUG_WGMMA_OF(n, "k16.f32.f16.f16", "+f", ", 1, 1, " transposes, __VA_ARGS__); \
-  if constexpr (kBlocks * 8 == n && kSame<Element, bfloat>) GLOWPLUG_WGMMA_OF(n, "k16.f32.bf16.bf16", "+f", ", 1, 1, " transposes, __VA_ARGS__); \
-  if constexpr (kBlocks * 8 == n && kSame<Element, float>) GLOWPLUG_WGMMA_OF(n, "k8.f32.tf32.tf32", "+f", ", 1, 1", __VA_ARGS__); \
+#define GLOWPLUG_WGMMA_OF(n, types, c, options, add, right, left, ...)                                      \
+  asm volatile("{.reg .pred add; setp.ne.b32 add, %" #add ", 0; wgmma.mma_async.sync.aligned.m64n" #n types \
+               " {" GLOWPLUG_NAMES_##n "}, " left ", %" #right ", add" options ";}"                         \
+               : GLOWPLUG_SUMS_##n(c)                                                                       \
+               : "r"(accumulate), "l"(b), __VA_ARGS__)
+#define GLOWPLUG_WGMMA(n, transposes, ...)                                               \
+  if constexpr (kBlocks * 8 == n && kSame<Element, half>)                                \
+    GLOWPLUG_WGMMA_OF(n, "k16.f32.f16.f16", "+f", ", 1, 1, " transposes, __VA_ARGS__);   \
+  if constexpr (kBlocks * 8 == n && kSame<Element, bfloat>)                              \
+    GLOWPLUG_WGMMA_OF(n, "k16.f32.bf16.bf16", "+f", ", 1, 1, " transposes, __VA_ARGS__); \
+  if constexpr (kBlocks * 8 == n && kSame<Element, float>)                               \
+    GLOWPLUG_WGMMA_OF(n, "k8.f32.tf32.tf32", "+f", ", 1, 1", __VA_ARGS__);               \
   if constexpr (kBlocks * 8 == n && kSame<Element, i8>) GLOWPLUG_WGMMA_OF(n, "k32.s32.s8.s8", "+r", "", __VA_ARGS__)
 #define GLOWPLUG_FOR_EACH_WIDTH(X)  \
   X(32, 16, 17, 18, 19, 20, 21);    \
@@ -132,8 +138,9 @@ DEVICE void wgmma_wait() {
   X(192, 96, 97, 98, 99, 100, 101); \
   X(256, 128, 129, 130, 131, 132, 133)
 #define GLOWPLUG_FROM_TILE(n, add, right, a0, ...) GLOWPLUG_WGMMA(n, "0, 0", add, right, "%" #a0, "l"(a))
-#define GLOWPLUG_FROM_REGISTERS(n, add, right, a0, a1, a2, a3) \
-  GLOWPLUG_WGMMA(n, "0", add, right, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
+#define GLOWPLUG_FROM_REGISTERS(n, add, right, a0, a1, a2, a3)                                                 \
+  GLOWPLUG_WGMMA(n, "0", add, right, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", "r"(a[0]), "r"(a[1]), "r"(a[2]), \
+                 "r"(a[3]))
 
 // Of an address in a tile with rows of 128 bytes along K, under the 128-byte swizzle.
 // Adding 1 to it moves on by 16 bytes.

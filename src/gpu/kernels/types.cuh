@@ -77,10 +77,3 @@ struct alignas(64) TensorMap {
 };
 
 constexpr int kWarpSize = 32;
-#ifndef XT
-#define XT 1
-#endif
-#ifndef XL
-#define XL 1
-#endif
-constexpr int kTrigger = XT;

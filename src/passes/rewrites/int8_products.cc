@@ -50,7 +50,8 @@ class Int8Rewriter {
   static bool fits(Value node, const Affine& right) {
     constexpr int64_t kDeepest = 32768;
     const Shape& shape = right.bytes->shape;
-    const Dim depth = node->is<ir::Product>() ? shape.rbegin()[1] : element_count(Shape(shape.begin() + 1, shape.end()));
+    const Dim depth =
+        node->is<ir::Product>() ? shape.rbegin()[1] : element_count(Shape(shape.begin() + 1, shape.end()));
     return depth.is_constant() && depth.constant() <= kDeepest && (node->is<ir::Product>() || is_zero(right.zero));
   }
 
@@ -88,7 +89,8 @@ class Int8Rewriter {
   }
 
   static Value bytes_of_cast(Value value) {
-    const bool widens = is_op(value, kCast) && (value->operands[0]->dtype == DType::kInt8 || value->operands[0]->dtype == DType::kUint8);
+    const bool widens = is_op(value, kCast) &&
+                        (value->operands[0]->dtype == DType::kInt8 || value->operands[0]->dtype == DType::kUint8);
     return widens ? value->operands[0] : nullptr;
   }
 
@@ -108,7 +110,8 @@ class Int8Rewriter {
       if (!(number >= -128 && number <= 255) || number != static_cast<int>(number)) return nullptr;
       is_uniform &= number == tensor.float_at(0);
     }
-    return is_uniform && tensor.size() > 0 ? b_.scalar(DType::kInt32, tensor.float_at(0)) : b_.cast(zero, DType::kInt32);
+    return is_uniform && tensor.size() > 0 ? b_.scalar(DType::kInt32, tensor.float_at(0))
+                                           : b_.cast(zero, DType::kInt32);
   }
 
   Affine as_signed(Value bytes, Value zero) {
@@ -148,13 +151,16 @@ class Int8Rewriter {
   }
 
   Value ones(const Shape& shape) { return b_.broadcast(b_.scalar(DType::kFloat32, 1), shape); }
-  Value less(Value sums, Value zero, Value others) { return b_.map(kSub, {sums, b_.map(kMul, {zero, b_.cast(others, DType::kInt32)})}); }
+  Value less(Value sums, Value zero, Value others) {
+    return b_.map(kSub, {sums, b_.map(kMul, {zero, b_.cast(others, DType::kInt32)})});
+  }
 
   // Over the last axis but one, in fp32. The interpreter does a product much faster than a reduction.
   Value column_sums(Value bytes) {
     const Value wide = b_.cast(ir::without_broadcast(bytes), DType::kFloat32);
     const int axis = bytes->rank() - 2;
-    if (wide->is_constant && wide->shape[axis] == bytes->shape[axis]) return b_.product(ones({1, wide->shape[axis]}), wide);
+    if (wide->is_constant && wide->shape[axis] == bytes->shape[axis])
+      return b_.product(ones({1, wide->shape[axis]}), wide);
     return b_.reduce(b_.cast(bytes, DType::kFloat32), {ir::Reduction::kSum, {axis}});
   }
 
@@ -178,7 +184,8 @@ class Int8Rewriter {
     Value by_tap = column_sums(b_.reshape(filters.bytes, {shape[0], shape[1], taps}));
     shape[1] = 1;
     by_tap = b_.reshape(by_tap, shape);
-    if (taps == 1 && how.sliding.pads == Shape(spatial.size(), 0) && fits_inside(node)) return less(sums, image.zero, by_filter(by_tap));
+    if (taps == 1 && how.sliding.pads == Shape(spatial.size(), 0) && fits_inside(node))
+      return less(sums, image.zero, by_filter(by_tap));
     Shape plane = image.bytes->shape;
     plane[0] = plane[1] = 1;
     // Channels last, as the sums are.
@@ -196,7 +203,8 @@ class Int8Rewriter {
   bool fits_inside(const ir::Node& node) const {
     const Extents& strides = node.as<ir::Convolution>()->sliding.strides;
     for (int axis = 2; axis < node.rank(); ++axis) {
-      if (!b_.assumptions().less((node.shape[axis] - 1) * strides[axis - 2], node.operands[0]->shape[axis])) return false;
+      if (!b_.assumptions().less((node.shape[axis] - 1) * strides[axis - 2], node.operands[0]->shape[axis]))
+        return false;
     }
     return true;
   }

@@ -46,7 +46,7 @@ DEVICE u64 compare_and_swap(u64* address, u64 expected, u64 value) {
 template <class T>
 DEVICE void pin_register(T&) {}
 DEVICE void compute_now(i64) {}
-template <int kWords, bool kReused>
+template <int kWords>
 DEVICE Pack<u32, kWords> load_now(const void* address) {
   return *static_cast<const Pack<u32, kWords>*>(address);
 }
@@ -72,7 +72,8 @@ DEVICE void load_matrices(u32 (&words)[4], u32 row_address) {
 
 template <class Element>
 constexpr auto kOperands = kSame<Element, float>    ? glowplug::emulator::Operands::kTf32
-                           : kSame<Element, i8> ? glowplug::emulator::Operands::kInt8 : kSame<Element, bfloat> ? glowplug::emulator::Operands::kBfloat
+                           : kSame<Element, i8>     ? glowplug::emulator::Operands::kInt8
+                           : kSame<Element, bfloat> ? glowplug::emulator::Operands::kBfloat
                                                     : glowplug::emulator::Operands::kHalf;
 
 template <class Element, class Sum>

@@ -64,5 +64,6 @@ DEVICE const u32* as_emulated(const u32* registers) { return registers; }
 template <class Element, class Sum, int kBlocks, class A>
 DEVICE void wgmma(Sum (&sums)[kBlocks][4], const A& a, u64 b, u32 accumulate) {
   static_assert(kBlocks <= 32);
-  machine->wgmma(kOperands<Element>, reinterpret_cast<float*>(sums[0]), kBlocks * 8, as_emulated(a), as_emulated(b), accumulate != 0);
+  machine->wgmma(kOperands<Element>, reinterpret_cast<float*>(sums[0]), kBlocks * 8, as_emulated(a), as_emulated(b),
+                 accumulate != 0);
 }

@@ -89,22 +89,29 @@ ir::Value dequantised(CaseBuilder& b, ir::Value bytes, ir::Value zero, ir::Value
 }
 
 void add_quantised(Cases& cases) {
-  cases.push_back({"quantised_products", {{70}, {1}}, [](CaseBuilder& b) -> Values {
-    const ir::Value x = dequantised(b, b.data({2, b.size(), 256}, integers(0, 255), kUint8), b.data({}, integers(90, 140), kUint8), b.data({}, normal(0.1, 0.01)));
-    const auto by_column = [&](DType type, int64_t zero) {
-      const ir::Value bytes = b.weights({40, 256}, type == kInt8 ? integers(-127, 127) : integers(0, 255), type);
-      return b.transpose(dequantised(b, bytes, b.weights({40, 1}, integers(zero / 2, zero), type), b.weights({40, 1})), {1, 0});
-    };
-    return {b.product(x, b.concat({by_column(kInt8, 0), by_column(kInt8, 0)}, 1)), b.product(x, by_column(kUint8, 150)), b.product(x, b.transpose(x, {0, 2, 1}))};
-  }});
-  cases.push_back({"quantised_convolutions", {{7}}, [](CaseBuilder& b) -> Values {
-    const ir::Value x = dequantised(b, b.data({2, 32, b.size(), 6}, integers(-128, 127), kInt8), b.scalar(kInt8, -100), b.scalar(kFloat32, 0.05));
-    const auto convolved = [&](const Extents& filters, int64_t pad, int64_t groups) {
-      const ir::Value weights = dequantised(b, b.weights(filters, integers(-127, 127), kInt8), b.scalar(kInt8, 0), b.weights({filters[0], 1, 1, 1}));
-      return b.convolution(x, weights, {{{1, 1}, {1, 1}, {pad, pad}}, groups}, {b.size(), 6});
-    };
-    return {convolved({24, 32, 3, 3}, 1, 1), convolved({40, 32, 1, 1}, 0, 1), convolved({32, 1, 3, 3}, 1, 32)};
-  }});
+  cases.push_back(
+      {"quantised_products", {{70}, {1}}, [](CaseBuilder& b) -> Values {
+         const ir::Value x = dequantised(b, b.data({2, b.size(), 256}, integers(0, 255), kUint8),
+                                         b.data({}, integers(90, 140), kUint8), b.data({}, normal(0.1, 0.01)));
+         const auto by_column = [&](DType type, int64_t zero) {
+           const ir::Value bytes = b.weights({40, 256}, type == kInt8 ? integers(-127, 127) : integers(0, 255), type);
+           return b.transpose(
+               dequantised(b, bytes, b.weights({40, 1}, integers(zero / 2, zero), type), b.weights({40, 1})), {1, 0});
+         };
+         return {b.product(x, b.concat({by_column(kInt8, 0), by_column(kInt8, 0)}, 1)),
+                 b.product(x, by_column(kUint8, 150)), b.product(x, b.transpose(x, {0, 2, 1}))};
+       }});
+  cases.push_back(
+      {"quantised_convolutions", {{7}}, [](CaseBuilder& b) -> Values {
+         const ir::Value x = dequantised(b, b.data({2, 32, b.size(), 6}, integers(-128, 127), kInt8),
+                                         b.scalar(kInt8, -100), b.scalar(kFloat32, 0.05));
+         const auto convolved = [&](const Extents& filters, int64_t pad, int64_t groups) {
+           const ir::Value weights = dequantised(b, b.weights(filters, integers(-127, 127), kInt8), b.scalar(kInt8, 0),
+                                                 b.weights({filters[0], 1, 1, 1}));
+           return b.convolution(x, weights, {{{1, 1}, {1, 1}, {pad, pad}}, groups}, {b.size(), 6});
+         };
+         return {convolved({24, 32, 3, 3}, 1, 1), convolved({40, 32, 1, 1}, 0, 1), convolved({32, 1, 3, 3}, 1, 32)};
+       }});
 }
 
 void add_epilogues(Cases& cases) {

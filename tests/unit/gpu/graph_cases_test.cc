@@ -9,7 +9,8 @@ class GpuCase : public OnCard, public ::testing::WithParamInterface<std::string>
  protected:
   static void check(const Settings& settings) {
     if (!card_can_run(settings.arch)) GTEST_SKIP() << "the card is older than " << settings.arch;
-    const testing::CaseResult result = testing::check_case(*make_provider(settings), testing::graph_case(GetParam()), settings.precision);
+    const testing::CaseResult result =
+        testing::check_case(*make_provider(settings), testing::graph_case(GetParam()), settings.precision);
     if (result.skipped) GTEST_SKIP() << *result.skipped;
     EXPECT_TRUE(result.failures.empty()) << result.failures;
   }

@@ -90,7 +90,8 @@ TEST_P(Tactic, AgreesWithTheInterpreter) {
 
 std::vector<Choice> choices() {
   std::vector<Choice> all;
-  const auto add = [&](const testing::GraphCase& graph, const char* arch, const std::vector<Words>& lists, Precision precision = Precision::kFp16) {
+  const auto add = [&](const testing::GraphCase& graph, const char* arch, const std::vector<Words>& lists,
+                       Precision precision = Precision::kFp16) {
     for (const Words& words : lists) all.push_back({&graph, arch, words, precision});
   };
   add(kProducts, "sm_90",
