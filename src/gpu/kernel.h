@@ -16,6 +16,7 @@ struct WeightRecipe {
     kMatrix,       // [depth][column]
     kTiles,        // what packed_tile() in kernels/product_tile.cuh reads
     kDirectTiles,  // the same, with the order along K that kernels/product_direct.cuh needs
+    kSplitTiles,   // kTiles of fp32 as two terms: the nearest tf32, and what that leaves
   };
   // Positions from `stored` up to `size` hold zeros.
   struct Axis {

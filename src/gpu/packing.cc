@@ -41,7 +41,14 @@ int64_t elements_in_tile_row(const WeightRecipe& recipe) {
   return kTileRowBytes / static_cast<int64_t>(bytes_of(recipe.dtype));
 }
 
-bool is_tiled(const WeightRecipe& recipe) { return recipe.form == Form::kTiles || recipe.form == Form::kDirectTiles; }
+bool is_tiled(const WeightRecipe& recipe) { return recipe.form != Form::kAsStored && recipe.form != Form::kMatrix; }
+int terms_of(const WeightRecipe& recipe) { return recipe.form == Form::kSplitTiles ? 2 : 1; }
+
+// The largest floats are cut short, as rounding would make them infinite.
+uint32_t nearest_tf32(uint32_t bits) {
+  if ((bits & 0x7fffffff) > 0x7f800000) return 0x7fc00000;
+  return (bits + ((bits & 0x7fffffff) < 0x7f7ff000 ? 0x1000 : 0)) & 0xffffe000;
+}
 
 // Tensor cores give a thread one word of every four. In this order its words among 16 are neighbours.
 std::vector<int64_t> in_fragment_order(const std::vector<int64_t>& offsets, size_t in_word) {
@@ -59,7 +66,9 @@ int64_t packed_elements(const WeightRecipe& recipe) {
     case Form::kMatrix: return count_of(recipe.depth) * count_of(recipe.columns);
     case Form::kTiles:
     case Form::kDirectTiles:
-      return count_of(recipe.batch) * round_up(count_of(recipe.depth), elements_in_tile_row(recipe)) *
+    case Form::kSplitTiles:
+      return terms_of(recipe) * count_of(recipe.batch) *
+             round_up(count_of(recipe.depth), elements_in_tile_row(recipe)) *
              round_up(count_of(recipe.columns), kColumnGroup);
   }
   return 0;
@@ -98,8 +107,7 @@ class Packer {
 
   To convert(From value) {
     if constexpr (sizeof(To) == sizeof(float)) {
-      const bool rounds = recipe_.rounds_to_tf32 && (value & 0x7fffffff) < 0x7f7ff000;
-      return rounds ? (value + 0x1000) & 0xffffe000 : value;
+      return recipe_.rounds_to_tf32 ? nearest_tf32(value) : value;
     } else if constexpr (sizeof(From) == sizeof(To)) {
       return value;
     } else {
@@ -109,6 +117,16 @@ class Packer {
       overflows_ |= static_cast<uint32_t>((value & 0x7fffffff) - kRoundsToInfinity < kInfinity - kRoundsToInfinity);
       return to_fp16(std::bit_cast<float>(value));
     }
+  }
+
+  // Rounds the slab that ends at `low`, writes the remainders from there on, and gives their end.
+  static uint32_t* split(uint32_t* slab, uint32_t* low) {
+    for (uint32_t& bits : std::span(slab, low)) {
+      const auto value = std::bit_cast<float>(bits);
+      bits = nearest_tf32(bits);
+      *low++ = nearest_tf32(std::bit_cast<uint32_t>(value - std::bit_cast<float>(bits)));
+    }
+    return low;
   }
 
   // The order and the swizzle are those of kernels/product_tile.cuh.
@@ -126,6 +144,9 @@ class Packer {
           for (size_t k = 0; k < kInRow; ++k)
             values[k ^ (row % 8 * kInChunk)] = read(column == kZero ? kZero : batch + column, depth[first + k]);
           for (size_t k = 0; k < kInRow; ++k) next[k] = convert(values[k]);
+        }
+        if constexpr (sizeof(To) == sizeof(float)) {
+          if (terms_of(recipe_) == 2) next = split(next - columns.size() * kInRow, next);
         }
       }
     }

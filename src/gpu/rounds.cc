@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "ir/row_axes.h"
+
 namespace glowplug::gpu {
 namespace {
 
@@ -111,12 +113,6 @@ class RoundSplitter {
 
 std::vector<Round> split_into_rounds(ir::Schedule& schedule, const Assumptions& assumptions, const DeviceSpec& device) {
   return RoundSplitter(schedule, assumptions, device).run();
-}
-
-std::vector<int> row_axes(const ir::Node& anchor) {
-  if (const auto* reduce = anchor.as<ir::Reduce>()) return reduce->axes;
-  if (const auto* normalize = anchor.as<ir::Normalize>()) return normalize->axes;
-  return {anchor.is<ir::Scan>() ? anchor.as<ir::Scan>()->axis : anchor.as<ir::Softmax>()->axis};
 }
 
 }  // namespace glowplug::gpu

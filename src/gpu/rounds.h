@@ -23,7 +23,4 @@ struct Round {
 // as its last operand. Gives each region's round.
 std::vector<Round> split_into_rounds(ir::Schedule& schedule, const Assumptions& assumptions, const DeviceSpec& device);
 
-// The axes that a Reduce, Scan, Softmax or Normalize works along.
-std::vector<int> row_axes(const ir::Node& anchor);
-
 }  // namespace glowplug::gpu

@@ -7,7 +7,8 @@ namespace glowplug::passes {
 ir::Graph simplify(ir::Graph graph, Assumptions& assumptions) {
   graph = rewrite(graph, assumptions, {drop_identity, raise_gelu, raise_norm, expand_power, unflatten_transpose});
   graph = rewrite(graph, assumptions, {attention_rule()});
-  return rewrite(graph, assumptions, {sibling_products_rule(graph)});
+  graph = rewrite(graph, assumptions, {sibling_products_rule(graph)});
+  return rewrite(graph, assumptions, {unused_rows_rule(graph)});
 }
 
 }  // namespace glowplug::passes

@@ -113,6 +113,7 @@ class Cluster final : Machine {
   void mma_m16n8(Operands operands, float* sums, const unsigned* a, unsigned b0, unsigned b1) override;
   void wgmma(Operands operands, float* sums, int columns, unsigned a, unsigned b, bool accumulate) override;
   void wgmma(Operands operands, float* sums, int columns, const unsigned* a, unsigned b, bool accumulate) override;
+  void wgmma_transposed(Operands operands, float* sums, const unsigned* a, unsigned b) override;
   void wgmma_commit() override { thread_->products.commit(); }
   void wgmma_wait(int pending) override;
   void cp_async(unsigned target, const void* source, int bytes, bool valid) override;

@@ -139,6 +139,12 @@ void Cluster::wgmma(Operands operands, float* sums, int columns, const unsigned*
   thread_->products.items.push_back({operands, sums, columns, 0, swizzled_tile(b, columns), accumulate, rows});
 }
 
+void Cluster::wgmma_transposed(Operands operands, float* sums, const unsigned* a, unsigned b) {
+  std::array<RowBits, 2> rows{};
+  join_warp(gather_rows, {{a[0], a[1], a[2], a[3]}, nullptr, &rows});
+  thread_->products.items.push_back({operands, sums, 64, 0, swizzled_tile(b, 16), true, rows, true});
+}
+
 void Cluster::wgmma_wait(int pending) {
   auto& products = thread_->products;
   for (const size_t end = products.end_leaving(pending); products.done < end; ++products.done) {

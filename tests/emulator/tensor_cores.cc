@@ -89,6 +89,15 @@ Row swizzled_row(Operands operands, const char* shared, unsigned start, int row)
   return widen(operands, bits);
 }
 
+Row swizzled_column(Operands operands, const char* shared, unsigned start, int column) {
+  std::array<uint16_t, 16> elements;
+  for (size_t k = 0; k < elements.size(); ++k) {
+    const size_t address = start + k * 128 + column * sizeof(uint16_t);
+    std::memcpy(&elements[k], shared + (address ^ (address >> 3 & 0x70)), sizeof(uint16_t));
+  }
+  return widen(operands, std::bit_cast<RowBits>(elements));
+}
+
 }  // namespace
 
 float half_to_float(uint16_t bits) { return _cvtsh_ss(bits); }
@@ -125,7 +134,8 @@ void WarpgroupProduct::run(const char* shared, int thread) const {
   };
   const std::array rows{row(0), row(1)};
   for (int i = 0; i < columns / 4; ++i) {
-    const Row column = swizzled_row(operands, shared, b, i / 2 * 8 + lane % 4 * 2 + i % 2);
+    const Row column =
+        (b_is_transposed ? swizzled_column : swizzled_row)(operands, shared, b, i / 2 * 8 + lane % 4 * 2 + i % 2);
     for (int lower = 0; lower < 2; ++lower) {
       float& sum = sums[i / 2 * 4 + lower * 2 + i % 2];
       sum = emulator::accumulate(accumulate ? sum : 0, rows[lower], column);

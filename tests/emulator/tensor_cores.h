@@ -44,6 +44,7 @@ struct WarpgroupProduct {
   unsigned b;
   bool accumulate;
   std::optional<std::array<RowBits, 2>> a_rows;  // in place of `a`, if that came from registers
+  bool b_is_transposed = false;
 
   void run(const char* shared, int thread) const;
 };

@@ -14,23 +14,26 @@ struct AttentionTactic {
   int warps_along_keys;
   int keys_of_warp;
   int stages;
+  bool wgmma = false;
 
   int queries() const { return warps_along_queries * 16; }
   int keys() const { return warps_along_keys * keys_of_warp; }
   int warps() const { return warps_along_queries * warps_along_keys; }
 };
 
-constexpr std::array<AttentionTactic, 11> kTactics = {{{1, 4, 32, 1},
-                                                       {1, 8, 16, 1},
-                                                       {1, 8, 32, 1},
-                                                       {2, 4, 32, 1},
-                                                       {2, 4, 64, 1},
-                                                       {2, 2, 64, 2},
-                                                       {4, 2, 32, 2},
-                                                       {4, 1, 64, 2},
-                                                       {8, 1, 64, 2},
-                                                       {4, 1, 32, 2},
-                                                       {1, 1, 16, 1}}};
+constexpr auto kTactics = std::to_array<AttentionTactic>(
+    {{1, 4, 32, 1},        {1, 8, 16, 1},       {1, 8, 32, 1},       {2, 4, 32, 1},        {2, 4, 64, 1},
+     {2, 2, 64, 2},        {4, 2, 32, 2},       {5, 2, 64, 2},       {4, 1, 64, 2},        {8, 1, 64, 2},
+     {4, 1, 32, 2},        {1, 1, 16, 1},       {4, 1, 64, 2, true}, {4, 1, 128, 1, true}, {4, 2, 64, 2, true},
+     {4, 2, 128, 2, true}, {4, 4, 64, 2, true}, {4, 4, 32, 1, true}, {8, 1, 64, 2, true},  {8, 1, 128, 1, true},
+     {8, 1, 128, 2, true}});
+
+// One of the ways of kernels/attention_math.cuh.
+struct AttentionMath {
+  std::string_view type;
+  std::string_view name;
+  double cycles;  // of a warp, for each key and column
+};
 
 class AttentionWriter {
  public:
@@ -47,11 +50,19 @@ class AttentionWriter {
 
   int shared_bytes(const AttentionTactic& tactic) const {
     const auto padded = [](int width) { return (width + 15) / 16 * 16; };
-    const int key_row = padded(key_width_) * element_bytes_ + 16;
-    const int value_row = padded(value_width_) * element_bytes_ + 16;
+    const int padding = tactic.wgmma ? 0 : 16;
+    const int key_row = padded(key_width_) * element_bytes_ + padding;
+    const int value_row = padded(value_width_) * element_bytes_ + padding;
     const int results =
         tactic.warps() * 16 * (padded(value_width_) + 8) * static_cast<int>(bytes_of(computed_type(element_)));
     return std::max(results, tactic.queries() * key_row + tactic.stages * tactic.keys() * (key_row + value_row));
+  }
+
+  bool can_run(const AttentionTactic& tactic) const {
+    constexpr int kPanel = 64;
+    const bool suits_wgmma =
+        multiplies_pairs() && job_.device.has_wgmma() && key_width_ % kPanel == 0 && value_width_ % kPanel == 0;
+    return (suits_wgmma || !tactic.wgmma) && shared_bytes(tactic) <= job_.device.shared_bytes;
   }
 
   double estimate_cycles(const AttentionTactic& tactic) const {
@@ -63,7 +74,7 @@ class AttentionWriter {
     const int64_t fitting = job_.device.shared_bytes / shared_bytes(tactic);
     const double together = std::clamp<double>(fitting, 1, on_busiest_sm);
     const double width = key_width_ + value_width_;
-    const double of_warp = 150 + tactic.keys_of_warp * (6 + width * (uses_tensor_cores() ? 0.05 : 0.8));
+    const double of_warp = 150 + tactic.keys_of_warp * (6 + width * math_of(tactic).cycles);
     // One warp on a scheduler leaves it idle half the time.
     const double math = of_warp * std::max(1.8 / together, tactic.warps() / 4.0);
     const double load = tactic.keys() * width * element_bytes_ / kLoadBytesPerCycle;
@@ -81,6 +92,9 @@ class AttentionWriter {
     writer.constant("kWarpsAlongKeys", tactic.warps_along_keys);
     writer.constant("kKeysOfWarp", tactic.keys_of_warp);
     writer.constant("kStages", tactic.stages);
+    writer.flag("kWgmma", tactic.wgmma);
+    writer.flag("kScaleIsPositive", attention.scale > 0);
+    writer.flag("kSplits", !job_.allows_tf32);
     writer.flag("kBiased", attention.has_bias);
     writer.flag("kCausal", attention.causal_offset.has_value());
     writer.flag("kZeroNanWeights", attention.zero_nan_weights);
@@ -99,19 +113,29 @@ class AttentionWriter {
     write_steps(writer, "Epilogue", frame_,
                 epilogue_of(job_.region, power_of_two_in(value_width_, element_bytes_ == 2 ? 8 : 4)));
 
-    const std::string call =
-        fmt::format("Attention<K, {}AttentionMath<K>, Params>(p).run()", uses_tensor_cores() ? "Tensor" : "Scalar");
+    const std::string call = fmt::format("Attention<K, {}AttentionMath<K>, Params>(p).run()", math_of(tactic).type);
     return std::move(writer).finish(
         "attention.cuh", call,
-        {.tactic = fmt::format("flash {} {}x{} w{} s{}", uses_tensor_cores() ? "mma" : "fma", tactic.queries(),
-                               tactic.keys(), tactic.warps(), tactic.stages),
+        {.tactic = fmt::format("flash {} {}x{} w{} s{}", math_of(tactic).name, tactic.queries(), tactic.keys(),
+                               tactic.warps(), tactic.stages),
          .blocks = value_width_ == 0 ? Dim(0) : block_count(tactic),
          .threads = tactic.warps() * 32,
          .shared_bytes = shared_bytes(tactic)});
   }
 
  private:
-  bool uses_tensor_cores() const {
+  AttentionMath math_of(const AttentionTactic& tactic) const {
+    // In a shorter sum, the error of splitting would stand out against fp32's own.
+    constexpr int kShortestSplitSum = 32;
+    if (tactic.wgmma) return {"Warpgroup", "wgmma", 0.02};
+    if (multiplies_pairs()) return {"Tensor", "mma", 0.05};
+    if (element_ == DType::kFloat32 && job_.device.has_async_copies()) {
+      if (job_.allows_tf32) return {"Tf32", "tf32", 0.12};
+      if (key_width_ >= kShortestSplitSum) return {"Tf32", "3xtf32", 0.3};
+    }
+    return {"Scalar", "fma", 0.8};
+  }
+  bool multiplies_pairs() const {
     return element_ == DType::kFloat16 || (element_ == DType::kBfloat16 && job_.device.has_async_copies());
   }
   Dim block_count(const AttentionTactic& tactic) const {
@@ -149,8 +173,7 @@ class AttentionWriter {
 std::vector<Kernel> write_attention_kernels(const Job& job, int most) {
   const AttentionWriter writer(job);
   std::vector<AttentionTactic> tactics(kTactics.begin(), kTactics.end());
-  std::erase_if(tactics,
-                [&](const AttentionTactic& tactic) { return writer.shared_bytes(tactic) > job.device.shared_bytes; });
+  std::erase_if(tactics, [&](const AttentionTactic& tactic) { return !writer.can_run(tactic); });
   if (tactics.empty()) {
     fail(ErrorKind::kUnsupported, "attention heads of shape {} do not fit this GPU's shared memory",
          to_string(job.region.operands[0].shape));

@@ -105,7 +105,7 @@ class ProductWriter {
     const ir::Step* norm = find_step(Kind::kInverseDeviation);
     const int64_t moments = norm != nullptr ? norm->node->shape.back().constant() / ir::kMomentSpan * 2 : 0;
     return {.math = math,
-            .can_wgmma = math == ProductMath::kTensor && job_.device.has_wgmma() && streams(),
+            .can_wgmma = math != ProductMath::kScalar && job_.device.has_wgmma() && streams(),
             .batches = job_.example(problem_.batches()),
             .rows = job_.example(problem_.rows()),
             .columns = job_.example(problem_.columns()),
@@ -135,6 +135,7 @@ class ProductWriter {
     if (std::optional<WeightRecipe> weights = problem_.weights) {
       weights->rounds_to_tf32 = problem_.element == DType::kFloat32 && sizes_.math == ProductMath::kTensor;
       if (tactic.is_direct()) weights->form = WeightRecipe::Form::kDirectTiles;
+      if (tactic.weight_terms(sizes_) == 2) weights->form = WeightRecipe::Form::kSplitTiles;
       writer.line("using B = A;\nDEVICE static const char* weights(const Params& p) {{ return {}; }}",
                   writer.pointer(*weights, "char"));
     } else {
@@ -173,6 +174,7 @@ class ProductWriter {
     writer.constant("kTeams", tactic.teams);
     writer.constant("kSlices", tactic.slices);
     writer.constant("kCluster", tactic.cluster);
+    writer.constant("kWeightTerms", tactic.weight_terms(sizes_));
     writer.constant("kStages", tactic.stages);
     writer.constant("kExchangeBytes", tactic.exchange_bytes(sizes_));
     writer.flag("kPersistent", tactic.persistent);

@@ -9,15 +9,18 @@ namespace glowplug::gpu {
 namespace {
 
 // rows, columns, warps down, warps across, teams
-constexpr std::array<ProductTactic, 9> kPortableTiles = {{{16, 64, 1, 2},
-                                                          {32, 32, 2, 1},
-                                                          {32, 64, 2, 2},
-                                                          {64, 32, 4, 1},
-                                                          {64, 64, 2, 2},
-                                                          {128, 32, 4, 1},
-                                                          {128, 64, 2, 2},
-                                                          {128, 64, 4, 2},
-                                                          {128, 128, 2, 4}}};
+constexpr std::array<ProductTactic, 12> kPortableTiles = {{{16, 64, 1, 2},
+                                                           {32, 32, 2, 1},
+                                                           {32, 64, 2, 2},
+                                                           {64, 32, 4, 1},
+                                                           {64, 64, 2, 2},
+                                                           {128, 32, 4, 1},
+                                                           {128, 64, 2, 2},
+                                                           {128, 64, 4, 2},
+                                                           {128, 128, 2, 4},
+                                                           {128, 128, 2, 2},
+                                                           {128, 256, 2, 4},
+                                                           {256, 128, 4, 2}}};
 constexpr std::array<ProductTactic, 8> kDirectTiles = {
     {{16, 32, 1}, {16, 64, 1}, {32, 32, 2}, {32, 32, 1}, {32, 64, 2}, {64, 32, 4}, {64, 64, 4}, {128, 32, 4}}};
 constexpr std::array<ProductTactic, 9> kWgmmaTiles = {{{64, 32, 4},
@@ -29,46 +32,58 @@ constexpr std::array<ProductTactic, 9> kWgmmaTiles = {{{64, 32, 4},
                                                        {128, 96, 8},
                                                        {128, 128, 8},
                                                        {128, 192, 8}}};
-constexpr std::array<ProductTactic, 9> kPersistentTiles = {{{128, 32, 4, 1, 2},
-                                                            {128, 64, 4, 1, 2},
-                                                            {128, 96, 4, 1, 2},
-                                                            {128, 128, 4, 1, 2},
-                                                            {64, 128, 4, 1, 2},
-                                                            {64, 192, 4, 1, 2},
-                                                            {64, 256, 4, 1, 2},
-                                                            {128, 192, 8},
-                                                            {128, 256, 8}}};
+constexpr std::array<ProductTactic, 12> kPersistentTiles = {{{128, 32, 4, 1, 2},
+                                                             {128, 64, 4, 1, 2},
+                                                             {128, 96, 4, 1, 2},
+                                                             {128, 128, 4, 1, 2},
+                                                             {64, 128, 4, 1, 2},
+                                                             {64, 192, 4, 1, 2},
+                                                             {64, 256, 4, 1, 2},
+                                                             {128, 64, 8},
+                                                             {128, 96, 8},
+                                                             {128, 128, 8},
+                                                             {128, 192, 8},
+                                                             {128, 256, 8}}};
 
 class Search {
  public:
   Search(const ProductSizes& sizes, const DeviceSpec& device) : sizes_(sizes), device_(device) {}
 
   std::vector<ProductTactic> run() && {
-    // wgmma would cut fp32 operands in shared memory short, where they must be rounded.
-    if (sizes_.can_wgmma && sizes_.element_bytes < 4) {
+    if (sizes_.can_wgmma) {
       const ProductFeed staged = sizes_.can_map ? ProductFeed::kMapped : ProductFeed::kCopied;
       add_tiles(kWgmmaTiles, ProductMath::kWgmma, staged, false);
       add_tiles(kPersistentTiles, ProductMath::kWgmma, staged, true);
     } else {
       add_tiles(kPortableTiles, sizes_.math, ProductFeed::kCopied, false);
     }
-    if (sizes_.can_wgmma) add_tiles(kWgmmaTiles, ProductMath::kWgmma, ProductFeed::kDirect, false);
+    if (sizes_.can_wgmma && sizes_.math != ProductMath::kSplit)
+      add_tiles(kWgmmaTiles, ProductMath::kWgmma, ProductFeed::kDirect, false);
     if (sizes_.can_feed_directly) add_tiles(kDirectTiles, sizes_.math, ProductFeed::kDirect, false);
     return std::move(tactics_);
   }
 
  private:
   void add_tiles(std::span<const ProductTactic> tiles, ProductMath math, ProductFeed feed, bool persistent) {
-    constexpr int kMostSumRegisters = 128;
     for (ProductTactic tactic : tiles) {
       tactic.math = math;
       tactic.feed = feed;
       tactic.persistent = persistent;
       const bool too_wide = tactic.columns > 64 && tactic.columns >= sizes_.columns + kColumnGroup;
-      if (too_wide || tactic.sum_registers(sizes_) > kMostSumRegisters) continue;
+      if (too_wide || !fits_registers(tactic)) continue;
+      // Two teams would take turns at the tensor cores, which idle while fp32 operands are rounded.
+      if (persistent && (sizes_.element_bytes == 4 ? tactic.teams > 1 : tactic.teams == 1 && tactic.columns < 192))
+        continue;
       add_splits(tactic);
       if (tactic.has_loader_warps() && sizes_.batches == 1) add_peers(tactic);
     }
+  }
+
+  bool fits_registers(const ProductTactic& tactic) const {
+    if (tactic.is_direct()) return tactic.sum_registers(sizes_) <= 128;
+    const int allocated_threads = (tactic.threads(sizes_) + 127) / 128 * 128;
+    return tactic.registers(sizes_) <=
+           (tactic.moves_registers(sizes_) ? 216 : std::min(216, 65536 / allocated_threads));
   }
 
   void add_splits(ProductTactic tactic) {
@@ -77,7 +92,8 @@ class Search {
         tactic.cluster = cluster;
         tactic.slices = slices;
         if (cluster > 1 && !(device_.has_clusters() && sizes_.sum_bytes == 4)) continue;
-        if (slices > 1 && (tactic.has_loader_warps() || tactic.threads(sizes_) > 384)) continue;
+        if (slices > 1 && (tactic.has_loader_warps() || tactic.threads(sizes_) > 384 || !fits_registers(tactic)))
+          continue;
         if (tactic.parts() > 1 && (tactic.persistent || tactic.parts() > sizes_.steps)) continue;
         if (!tactic.is_direct()) {
           add_staged(tactic);

@@ -15,12 +15,15 @@ constexpr int kRegistersOfSm = 65536;
 }  // namespace
 
 int ProductTactic::sum_registers(const ProductSizes& sizes) const {
-  const int words = std::max(sizes.sum_bytes / 4, 1) * (math == ProductMath::kSplit ? 2 : 1);
+  const int words = std::max(sizes.sum_bytes / 4, 1) * (sizes.math != ProductMath::kSplit ? 1
+                                                        : math == ProductMath::kWgmma     ? 3
+                                                                                          : 2);
   return rows * columns / (warps() * kWarpSize) * words;
 }
 
 int ProductTactic::registers(const ProductSizes& sizes) const {
-  if (!is_direct()) return sum_registers(sizes) + (math == ProductMath::kWgmma ? 36 : 80);
+  const int of_float_tile = sizes.element_bytes == 4 ? 16 * weight_terms(sizes) : 0;
+  if (!is_direct()) return sum_registers(sizes) + (math == ProductMath::kWgmma ? 36 + of_float_tile : 80);
   const int in_flight = stages * rows / warps_down;
   return sum_registers(sizes) + in_flight +
          (math == ProductMath::kWgmma   ? 44
@@ -40,8 +43,8 @@ int ProductTactic::exchange_bytes(const ProductSizes& sizes) const {
 }
 
 int ProductTactic::shared_bytes(const ProductSizes& sizes) const {
-  const int tile_rows =
-      is_direct() ? static_cast<int>(sizes.steps / cluster) * columns : slices * stages * (rows + columns);
+  const int tile_rows = is_direct() ? static_cast<int>(sizes.steps / cluster) * columns
+                                    : slices * stages * (rows + columns * weight_terms(sizes));
   return tile_rows * kTileRowBytes + exchange_bytes(sizes) + kBarrierBytes;
 }
 

@@ -64,6 +64,9 @@ struct ProductTactic {
   int peers() const { return peers_down * peers_across; }
   bool is_direct() const { return feed == ProductFeed::kDirect; }
   bool has_loader_warps() const { return math == ProductMath::kWgmma && !is_direct(); }
+  int weight_terms(const ProductSizes& sizes) const {
+    return math == ProductMath::kWgmma && sizes.math == ProductMath::kSplit ? 2 : 1;
+  }
   int sum_registers(const ProductSizes& sizes) const;
   // All that a multiplying thread needs, apart from the epilogue's early loads.
   int registers(const ProductSizes& sizes) const;

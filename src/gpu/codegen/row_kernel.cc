@@ -3,6 +3,7 @@
 
 #include "gpu/codegen/kernels.h"
 #include "gpu/codegen/step_writer.h"
+#include "ir/row_axes.h"
 
 namespace glowplug::gpu {
 namespace {

@@ -12,8 +12,10 @@ class Attention {
   using Value = Computed<Element>;
   using Epilogue = typename K::Epilogue;
   using Tiles = AttentionTiles<K>;
-  static constexpr int kQueries = K::kWarpsAlongQueries * 16;
-  static constexpr int kKeys = K::kWarpsAlongKeys * K::kKeysOfWarp;
+  static constexpr int kQueries = Tiles::kQueries;
+  static constexpr int kKeys = Tiles::kKeys;
+  // The scale then joins the exponential's own factor.
+  static constexpr bool kScalesLate = kNarrowFloat<Element> && !K::kBiased && K::kScaleIsPositive;
   static constexpr int kStageElements = kKeys * (Tiles::kKeyPitch + Tiles::kValuePitch);
   // A partial result's row: its sums, then its largest score and its total weight.
   static constexpr int kResultPitch = Tiles::kValueWidth + 8;
@@ -40,15 +42,19 @@ class Attention {
       typename Tiles::Scores bias;
       if constexpr (K::kBiased) load_bias(bias, own);
       wait_for_copies<0>();
+      if constexpr (K::kWgmma) fence_for_wgmma_operands();
       sync_block();
       const bool more = first + kKeys < keys_;
       if (K::kStages > 1 && more) load_keys(first + kKeys, 1 - stage);
-      if (first == 0) math.take_queries(queries() + query_warp() * 16 * Tiles::kKeyPitch);
+      if (first == 0)
+        math.take_queries(queries() + Tiles::template place<kQueries, Tiles::kKeyPitch>(query_warp() * 16, 0));
       if (own < keys_) {
-        typename Tiles::Scores scores = {};
-        math.score(scores, keys(stage) + key_warp() * K::kKeysOfWarp * Tiles::kKeyPitch);
+        const int row = key_warp() * K::kKeysOfWarp;
+        typename Tiles::Scores scores;
+        UNROLL for (int i = 0; !K::kWgmma && i < Tiles::kKeyBlocks * 4; ++i) scores[i / 4][i % 4] = 0;
+        math.score(scores, keys(stage) + Tiles::template place<kKeys, Tiles::kKeyPitch>(row, 0));
         to_weights(scores, bias, own);
-        math.mix(sums_, scores, values(stage) + key_warp() * K::kKeysOfWarp * Tiles::kValuePitch);
+        math.mix(sums_, scores, values(stage) + Tiles::template place<kKeys, Tiles::kValuePitch>(row, 0));
       }
       if (K::kStages == 1 && more) {
         sync_block();
@@ -64,8 +70,8 @@ class Attention {
 
  private:
   DEVICE static int lane() { return threadIdx.x % kWarpSize; }
-  DEVICE static int query_warp() { return threadIdx.x / kWarpSize % K::kWarpsAlongQueries; }
-  DEVICE static int key_warp() { return threadIdx.x / kWarpSize / K::kWarpsAlongQueries; }
+  DEVICE int query_warp() const { return warp_ % K::kWarpsAlongQueries; }
+  DEVICE int key_warp() const { return K::kWarpsAlongKeys == 1 ? 0 : warp_ / K::kWarpsAlongQueries; }
   DEVICE static Element* queries() { return reinterpret_cast<Element*>(shared_memory()); }
   DEVICE static Element* keys(int stage) { return queries() + kQueries * Tiles::kKeyPitch + stage * kStageElements; }
   DEVICE static Element* values(int stage) { return keys(stage) + kKeys * Tiles::kKeyPitch; }
@@ -85,7 +91,7 @@ class Attention {
       const u32 column = i % kPieces * Operand::kVector;
       const bool valid = first + row < count && (kWidth == Operand::kWidth || column < Operand::kWidth);
       const Element* from = source + (Index(first + row) * Operand::pitch(p_) + Index(column));
-      Element* to = tile + row * kPitch + column;
+      Element* to = tile + Tiles::template place<kRows, kPitch>(row, column);
       constexpr int kBytes = Operand::kVector * sizeof(Element);
       if constexpr (kBytes >= 4)
         copy_async<kBytes>(shared_address(to), from, valid);
@@ -113,7 +119,7 @@ class Attention {
 
   DEVICE static Value exponential(Value x) {
     if constexpr (kNarrowFloat<Element>)
-      return quick_exp2(x * quick::kLog2E);
+      return quick_exp2(x * (kScalesLate ? quick::kLog2E * K::scale() : quick::kLog2E));
     else
       return op::exp(x);
   }
@@ -122,7 +128,7 @@ class Attention {
   DEVICE static Value larger(Value a, Value b) { return kSame<Value, float> ? fmaxf(a, b) : fmax(a, b); }
 
   DEVICE void to_weights(typename Tiles::Scores& scores, const typename Tiles::Scores& bias, Position first) {
-    UNROLL for (int block = 0; block < Tiles::kKeyBlocks; ++block) {
+    UNROLL for (int block = 0; !kScalesLate && block < Tiles::kKeyBlocks; ++block) {
       UNROLL for (int i = 0; i < 4; ++i) {
         scores[block][i] = K::kBiased ? scores[block][i] * K::scale() + bias[block][i] : scores[block][i] * K::scale();
       }
@@ -189,6 +195,8 @@ class Attention {
   }
 
   const Params& p_;
+  // Through a shuffle, the compiler knows the whole warp to agree.
+  const u32 warp_ = K::kWgmma ? shuffle_bits(threadIdx.x / kWarpSize, 0) : threadIdx.x / kWarpSize;
   Position head_;  // counted through the batch
   Position first_query_;
   Position keys_;

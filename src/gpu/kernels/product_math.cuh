@@ -2,6 +2,7 @@
 #pragma once
 
 #include "product_output.cuh"
+#include "tf32.cuh"
 
 template <class K>
 struct WarpSums {
@@ -45,9 +46,7 @@ struct TensorMath : FragmentMath<K, TensorMath<K>> {
   using Element = typename K::Element;
 
   DEVICE static void round(u32 (&words)[4]) {
-    if constexpr (kSame<Element, float>) {
-      UNROLL for (u32& word : words) word = to_tf32(word);
-    }
+    if constexpr (kSame<Element, float>) round_to_tf32(words);
   }
 
   DEVICE void multiply_quarter(u32 (&a)[Tiling::kDown][4], const char* b_tile, int warp, int quarter) {
@@ -65,50 +64,28 @@ struct TensorMath : FragmentMath<K, TensorMath<K>> {
   }
 };
 
-// fp32 on tensor cores, at fp32's accuracy: each operand is a tf32 value plus a tf32 remainder, which takes three
-// products. Tensor cores truncate as they add, so the main one is summed outside them.
+// fp32, as in tf32.cuh.
 template <class K>
 struct SplitMath : FragmentMath<K, SplitMath<K>> {
   using Tiling = WarpTiling<K>;
   typename Tiling::Sums corrections = {};
 
-  DEVICE static void split(u32 (&high)[4], u32 (&low)[4]) {
-    UNROLL for (int i = 0; i < 4; ++i) {
-      const float x = float_from_bits(high[i]);
-      // The largest floats are cut short, as rounding would make them infinite.
-      high[i] = (high[i] + (fabsf(x) < 3.4e38F ? 0x1000 : 0)) & 0xffffe000;
-      low[i] = bits_of(x - float_from_bits(high[i]));
-    }
-  }
-
   DEVICE void multiply_quarter(u32 (&a)[Tiling::kDown][4], const char* b_tile, int warp, int quarter) {
     u32 a_low[Tiling::kDown][4];
     u32 b[Tiling::kAcross / 2][4], b_low[Tiling::kAcross / 2][4];
     this->load_b(b, b_tile, warp, quarter);
-    UNROLL for (int i = 0; i < Tiling::kDown; ++i) split(a[i], a_low[i]);
-    UNROLL for (int j = 0; j < Tiling::kAcross / 2; ++j) split(b[j], b_low[j]);
+    UNROLL for (int i = 0; i < Tiling::kDown; ++i) split_into_tf32(a[i], a_low[i]);
+    UNROLL for (int j = 0; j < Tiling::kAcross / 2; ++j) split_into_tf32(b[j], b_low[j]);
     UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
       UNROLL for (int j = 0; j < Tiling::kAcross; ++j) {
-        const int at = j % 2 * 2;
-        float main[4] = {};
-        multiply_fragments<float>(corrections[i][j], a_low[i], b[j / 2][at], b[j / 2][at + 1]);
-        multiply_fragments<float>(main, a[i], b[j / 2][at], b[j / 2][at + 1]);
-        multiply_fragments<float>(corrections[i][j], a[i], b_low[j / 2][at], b_low[j / 2][at + 1]);
-        UNROLL for (int e = 0; e < 4; ++e) this->sums[i][j][e] += main[e];
+        multiply_split(this->sums[i][j], corrections[i][j], a[i], a_low[i], b[j / 2] + j % 2 * 2,
+                       b_low[j / 2] + j % 2 * 2);
       }
     }
   }
 
-  // An infinite operand makes the corrections NaN; the main sum is then already what a plain product gives.
   DEVICE void settle() {
-    UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
-      UNROLL for (int j = 0; j < Tiling::kAcross; ++j) {
-        UNROLL for (int e = 0; e < 4; ++e) {
-          float& sum = this->sums[i][j][e];
-          if (!op::isinf(sum)) sum += corrections[i][j][e];
-        }
-      }
-    }
+    UNROLL for (int i = 0; i < Tiling::kDown; ++i) apply_corrections(this->sums[i], corrections[i]);
   }
 };
 

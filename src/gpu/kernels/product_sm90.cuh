@@ -1,10 +1,10 @@
-// Products and implicit-GEMM convolutions with packed fp16, bf16 or int8 weights on sm_90. The last warps load; the
-// others multiply with wgmma. A block stays for as many tiles as fall to it, and with two teams one multiplies while
-// the other runs its epilogue. Peers are the blocks of a cluster that need the same tile of one operand: each loads a
-// part for all. Shared memory holds the stages, the exchange of partial sums, and the barriers.
+// Products and implicit-GEMM convolutions with packed weights on sm_90. The last warps load; the others multiply with
+// wgmma. A block stays for as many tiles as fall to it, and with two teams one multiplies while the other runs its
+// epilogue. Peers are the blocks of a cluster that need the same tile of one operand: each loads a part for all.
+// Shared memory holds the stages, the exchange of partial sums, and the barriers.
 #pragma once
 
-#include "product_output.cuh"
+#include "product_math.cuh"
 
 constexpr int kWarpgroup = 4 * kWarpSize;
 
@@ -14,7 +14,7 @@ class Sm90Product {
   static constexpr int kMultiplyingWarps = K::kTeams * Tiling::kWarps;
   static constexpr int kABytes = K::kRows * kTileRowBytes;
   static constexpr int kBBytes = K::kColumns * kTileRowBytes;
-  static constexpr int kStageBytes = kABytes + kBBytes;
+  static constexpr int kStageBytes = kABytes + K::kWeightTerms * kBBytes;
   static constexpr int kPeers = K::kPeersDown * K::kPeersAcross;
 
   // A place in the ring of stages.
@@ -71,9 +71,11 @@ class Sm90Product {
   DEVICE void load_weights(At origin, int step, int stage) const {
     constexpr int kShare = kBBytes / K::kPeersDown;
     const int first = blockIdx.x % K::kPeersDown * kShare;
-    barrier_arrive_expecting(filled(stage), K::kMapped ? kStageBytes : kBBytes);
-    copy_bulk<K::kPeersDown>(shared_address(stage_at(stage)) + kABytes + first,
-                             packed_tile<K>(p_, origin, steps_.first + step) + first, kShare, filled(stage));
+    barrier_arrive_expecting(filled(stage), kStageBytes - (K::kMapped ? 0 : kABytes));
+    UNROLL for (int term = 0; term < K::kWeightTerms; ++term) {
+      copy_bulk<K::kPeersDown>(shared_address(stage_at(stage)) + kABytes + term * kBBytes + first,
+                               packed_tile<K>(p_, origin, steps_.first + step, term) + first, kShare, filled(stage));
+    }
   }
 
   // While the previous kernel runs: the first stages' weights to shared memory, and the rest as far as L2.
@@ -83,7 +85,8 @@ class Sm90Product {
                    blockIdx.x / K::kCluster < ceil_div<Position>(K::columns(p_), K::kColumns) * K::kPeersDown &&
                    step < steps_.count;
                    ++step) {
-      prefetch_bulk(packed_tile<K>(p_, origin, steps_.first + step), kBBytes);
+      UNROLL for (int term = 0; term < K::kWeightTerms; ++term)
+          prefetch_bulk(packed_tile<K>(p_, origin, steps_.first + step, term), kBBytes);
     }
   }
 
@@ -154,7 +157,10 @@ class Sm90Product {
       output.start();
       typename Tiling::Sums sums;
       if constexpr (K::kTeams > 1) barrier_wait(turn(team), round ^ (team == 0 ? 1 : 0));
-      multiply_tile(sums, cursor, team, warp);
+      if constexpr (kSame<typename K::Element, float>)
+        multiply_float_tile(sums, cursor, warp);
+      else
+        multiply_tile(sums, cursor, team, warp);
       output.finish(sums, stage_at(K::kStages), exchanged());
       if constexpr (!K::kPersistent) break;
       if constexpr (K::kTeams > 1) cursor.skip((K::kTeams - 1) * steps_.count);
@@ -193,6 +199,51 @@ class Sm90Product {
     if (K::kTeams > 1 && threadIdx.x % kWarpSize == 0) barrier_arrive(turn(1 - team));
     await_wgmma_sums(sums);
     if constexpr (K::kPersistent || kPeers > 1) release(previous);
+  }
+
+  // wgmma would cut fp32 operands in shared memory short, so A passes through registers, to be rounded or split.
+  // Split, it gives the three products of tf32.cuh.
+  DEVICE void multiply_float_tile(typename Tiling::Sums& sums, Cursor& cursor, int warp) const {
+    static_assert(Tiling::kDown == 1 && K::kTeams == 1);
+    constexpr bool kSplits = K::kWeightTerms == 2;
+    typename Tiling::Sums main;
+    typename Tiling::Sums corrections;
+    UNROLL for (int i = 0; kSplits && i < Tiling::kAcross * 4; ++i) sums[0][i / 4][i % 4] = 0;
+    NO_UNROLL for (int step = 0; step < steps_.count; ++step, cursor.advance()) {
+      barrier_wait(filled(cursor.stage), cursor.lap);
+      u32 high[4][1][4];
+      u32 low[4][4];
+      UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
+        WarpSums<K>::load_a(high[quarter], stage_at(cursor.stage), warp, quarter);
+        if constexpr (kSplits)
+          split_into_tf32(high[quarter][0], low[quarter]);
+        else
+          round_to_tf32(high[quarter][0]);
+        UNROLL for (int i = 0; i < 4; ++i) {
+          pin_register(high[quarter][0][i]);
+          if constexpr (kSplits) pin_register(low[quarter][i]);
+        }
+      }
+      const u64 b = wgmma_operand(shared_address(stage_at(cursor.stage)) + kABytes);
+      wgmma_begin();
+      UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
+        if constexpr (kSplits) {
+          wgmma<float>(main[0], high[quarter][0], b + quarter * 2, quarter > 0);
+          wgmma<float>(corrections[0], low[quarter], b + quarter * 2, step > 0 || quarter > 0);
+          wgmma<float>(corrections[0], high[quarter][0], b + kBBytes / 16 + quarter * 2, true);
+        } else {
+          wgmma<float>(sums[0], high[quarter][0], b + quarter * 2, step > 0 || quarter > 0);
+        }
+      }
+      wgmma_commit();
+      await_wgmma_sums(kSplits ? main : sums);
+      release(cursor.stage);
+      UNROLL for (int i = 0; kSplits && i < Tiling::kAcross * 4; ++i) sums[0][i / 4][i % 4] += main[0][i / 4][i % 4];
+    }
+    if constexpr (kSplits) {
+      await_wgmma_sums(corrections);
+      apply_corrections(sums[0], corrections[0]);
+    }
   }
 
   const Params& p_;

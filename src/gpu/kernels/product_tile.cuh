@@ -46,11 +46,11 @@ DEVICE Stretch stretch_of(int steps, int part) {
   return {first, steps * (part + 1) / kParts - first};
 }
 
-// Packed weights are [batch][step along K][column], each column a swizzled tile row.
+// Packed weights are [batch][step along K][term][column], each column a swizzled tile row. Split ones have two terms.
 template <class K, class Params>
-DEVICE const char* packed_tile(const Params& p, At origin, int step) {
+DEVICE const char* packed_tile(const Params& p, At origin, int step, int term = 0) {
   const u64 columns = ceil_div<Position>(K::columns(p), kColumnGroup) * kColumnGroup;
-  const u64 slab = u64(origin.batch) * steps_along_depth<K>(p) + step;
+  const u64 slab = (u64(origin.batch) * steps_along_depth<K>(p) + step) * K::kWeightTerms + term;
   return K::weights(p) + (slab * columns + origin.column) * kTileRowBytes;
 }
 

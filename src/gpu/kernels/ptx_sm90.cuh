@@ -142,6 +142,10 @@ DEVICE void wgmma_wait() {
   GLOWPLUG_WGMMA(n, "0", add, right, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", "r"(a[0]), "r"(a[1]), "r"(a[2]), \
                  "r"(a[3]))
 
+#define GLOWPLUG_TRANSPOSED(n, add, right, a0, a1, a2, a3)                                                     \
+  GLOWPLUG_WGMMA(n, "1", add, right, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", "r"(a[0]), "r"(a[1]), "r"(a[2]), \
+                 "r"(a[3]))
+
 // Of an address in a tile with rows of 128 bytes along K, under the 128-byte swizzle.
 // Adding 1 to it moves on by 16 bytes.
 DEVICE u64 wgmma_operand(u32 address) { return 1ULL << 16 | 64ULL << 32 | 1ULL << 62 | (address >> 4 & 0x3fff); }
@@ -155,4 +159,11 @@ DEVICE void wgmma(Sum (&sums)[kBlocks][4], u64 a, u64 b, u32 accumulate) {
 template <class Element, class Sum, int kBlocks>
 DEVICE void wgmma(Sum (&sums)[kBlocks][4], const u32 (&a)[4], u64 b, u32 accumulate) {
   GLOWPLUG_FOR_EACH_WIDTH(GLOWPLUG_FROM_REGISTERS);
+}
+// Here b's tile has a row for each of 16 positions along K, which holds the 64 columns. For 16-bit elements.
+template <class Element, int kBlocks>
+DEVICE void wgmma_transposed(float (&sums)[kBlocks][4], const u32 (&a)[4], u64 b) {
+  static_assert(kBlocks == 8);
+  const u32 accumulate = 1;
+  GLOWPLUG_TRANSPOSED(64, 32, 33, 34, 35, 36, 37);
 }

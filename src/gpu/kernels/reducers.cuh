@@ -32,16 +32,12 @@ struct Sum : Plain<T> {
   DEVICE static T start() { return T(0); }
   DEVICE static T merge(T a, T b) { return op::add(a, b); }
 };
+// Integers are summed in 64 bits, as their mean fits where their sum may not.
 template <class T>
-struct Mean : Sum<T> {
-  DEVICE static T result(T sum, Position count) {
-    if constexpr (kFloat<T>)
-      return sum / T(count);
-    else if constexpr (op::kSigned<T>)
-      return T(op::div(i64(sum), i64(count)));
-    else
-      return T(op::div(u64(sum), u64(count)));
-  }
+using SumForMean = typename Choose<kFloat<T>, T, typename Choose<op::kSigned<T>, i64, u64>::Type>::Type;
+template <class T>
+struct Mean : Sum<SumForMean<T>> {
+  DEVICE static T result(SumForMean<T> sum, Position count) { return T(op::div(sum, SumForMean<T>(count))); }
 };
 template <class T>
 struct Product : Plain<T> {

@@ -17,5 +17,6 @@ ir::Value multiply_bytes(Rewriter& rewriter, ir::Value node);
 // These hold what they learn of a graph, so each serves one sweep.
 Rule attention_rule();
 Rule sibling_products_rule(const ir::Graph& graph);
+Rule unused_rows_rule(const ir::Graph& graph);
 
 }  // namespace glowplug::passes

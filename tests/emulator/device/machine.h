@@ -47,6 +47,7 @@ class Machine {
 
   virtual void wgmma(Operands operands, float* sums, int columns, unsigned a, unsigned b, bool accumulate) = 0;
   virtual void wgmma(Operands operands, float* sums, int columns, const unsigned* a, unsigned b, bool accumulate) = 0;
+  virtual void wgmma_transposed(Operands operands, float* sums, const unsigned* a, unsigned b) = 0;
   virtual void wgmma_commit() = 0;
   virtual void wgmma_wait(int pending) = 0;
 

@@ -67,3 +67,7 @@ DEVICE void wgmma(Sum (&sums)[kBlocks][4], const A& a, u64 b, u32 accumulate) {
   machine->wgmma(kOperands<Element>, reinterpret_cast<float*>(sums[0]), kBlocks * 8, as_emulated(a), as_emulated(b),
                  accumulate != 0);
 }
+template <class Element>
+DEVICE void wgmma_transposed(float (&sums)[8][4], const u32 (&a)[4], u64 b) {
+  machine->wgmma_transposed(kOperands<Element>, sums[0], a, as_emulated(b));
+}

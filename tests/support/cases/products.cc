@@ -17,9 +17,10 @@ void add_shapes(Cases& cases) {
                      }});
   }
   // The terms do not cancel, since a lone result near zero has a large relative error.
-  cases.push_back({"product_with_one_column", {{13}, {1}, {131}}, [](CaseBuilder& b) -> Values {
-                     return {b.product(b.data({b.size(), 19}, normal(1)), b.weights({19, 1}, normal(0.25, 0.25)))};
-                   }});
+  cases.push_back(
+      {"product_with_one_column", {{13}, {1}, {131}}, [](CaseBuilder& b) -> Values {
+         return {b.product(b.data({b.size(), 19}, normal(1, 0.25)), b.weights({19, 1}, normal(0.25, 0.25)))};
+       }});
   cases.push_back({"product_of_inputs",
                    {{13, 21, 70}, {1, 64, 128}, {5, 0, 7}, {3, 4, 0}, {1, 1, 1}, {20, 600, 17}, {280, 9, 33}},
                    [](CaseBuilder& b) -> Values {

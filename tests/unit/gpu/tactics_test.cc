@@ -46,6 +46,13 @@ const testing::GraphCase kAttention = {
       return {b.attention(heads(), heads(), heads(), bias, {0.5, true, {}, false})};
     }};
 
+const testing::GraphCase kWideHeads = {
+    "wide_heads", {{70}, {290}}, [](CaseBuilder& b) -> Values {
+      const auto heads = [&](int64_t width) { return b.data({1, 1, b.size(), width}); };
+      return {b.attention(heads(64), heads(64), heads(128), nullptr, {0.4, false, {}, false}),
+              b.attention(heads(128), heads(128), heads(64), nullptr, {0.3, false, Dim(0), false})};
+    }};
+
 const testing::GraphCase kWindows = {
     "windows", {{2}}, [](CaseBuilder& b) -> Values {
       const ir::Value x = b.data({b.size(), 16, 5, 27});
@@ -109,11 +116,14 @@ std::vector<Choice> choices() {
        {"wgmma direct 64x32 w4 s6"},
        {"wgmma 128x96", "cluster2"},
        {"wgmma 128x64", "multicast2x1", "alternating"}});
-  add(kProducts, "sm_86", {{"mma direct 16x32", "slices4"}, {"mma 128x128"}, {"mma 32x64", "slices2"}});
+  add(kProducts, "sm_86", {{"mma direct 16x32", "slices4"}, {"mma 128x256"}, {"mma 32x64", "slices2"}});
   add(kConvolution, "sm_75", {{"mma direct 32x32", "slices3"}, {"mma 64x64"}});
   add(kAttention, "sm_86", {{"flash mma 16x128 w4"}, {"flash mma 32x128", "s2"}, {"flash mma 128x64"}});
+  add(kWideHeads, "sm_90", {{"flash wgmma 64x128 w8"}, {"flash wgmma 128x128", "s1"}});
   add(kWindows, "sm_86", {{"x4 span7"}, {"x8 span2"}, {"x8 span1"}});
-  add(kProducts, "sm_90", {{"wgmma direct 64x64", "cluster4"}}, Precision::kTf32);
+  add(kProducts, "sm_90", {{"wgmma direct 64x64", "cluster4"}, {"tma 128x128", "persistent"}}, Precision::kTf32);
+  add(kProducts, "sm_90", {{"tma 64x32", "cluster2"}, {"tma 128x96", "multicast2x1", "persistent"}}, Precision::kFp32);
+  add(kConvolution, "sm_90", {{"wgmma 128x64"}}, Precision::kFp32);
   add(kProducts, "sm_90", {{"tma 64x128"}}, Precision::kBf16);
   add(kConvolution, "sm_86", {{"3xtf32 direct 16x32", "slices4"}, {"3xtf32 64x64"}}, Precision::kFp32);
   const testing::GraphCase& bytes = testing::graph_case("quantised_products");

@@ -119,6 +119,23 @@ TEST_F(Simplify, LeavesProductsThatAreNotSiblings) {
   EXPECT_EQ(count_of(simplified({linear(4), by_input, of_other}), "product"), 3);
 }
 
+TEST_F(Simplify, ComputesOnlyTheTokenThatIsKept) {
+  Value tokens = input({batch, length, 8});
+  Value heads = builder.transpose(builder.reshape(tokens, {batch, length, 2, 4}), {0, 2, 1, 3});
+  Value mixed = builder.attention(heads, heads, heads, input({batch, 2, length, length}), {0.5, true, Dim(0), false});
+  Value sum = map(kAdd, tokens, builder.reshape(builder.transpose(mixed, {0, 2, 1, 3}), {batch, length, 8}));
+  Value y = map(kAdd, sum, builder.product(builder.normalize(sum, {{2}, 1e-5, true}), weights({8, 8})));
+  const auto rows_of_attention = [&](const std::vector<Value>& outputs) {
+    const ir::Graph graph = simplified(outputs);
+    return (*std::ranges::find_if(graph.nodes, &ir::Node::is<ir::Attention>))->shape[2];
+  };
+  Value last = builder.slice_axis(y, 1, length - 1, 1);
+  EXPECT_EQ(rows_of_attention({last}), 1);
+  EXPECT_EQ(rows_of_attention({last, builder.slice_axis(y, 1, 0, 1)}), length);
+  EXPECT_EQ(rows_of_attention({last, sum}), length);
+  EXPECT_EQ(rows_of_attention({builder.slice_axis(builder.softmax(y, {1, false}), 1, 0, 1)}), length);
+}
+
 TEST_F(Simplify, HandlesADeepGraph) {
   constexpr int kLayers = 2000;
   Value y = input({1});
