@@ -65,14 +65,22 @@ class AttentionWriter {
     return (suits_wgmma || !tactic.wgmma) && shared_bytes(tactic) <= job_.device.shared_bytes;
   }
 
+  // By shared memory, and by the registers that hold scores and sums.
+  int blocks_on_sm(const AttentionTactic& tactic) const {
+    const int biases = job_.region.anchor->as<ir::Attention>()->has_bias ? tactic.keys_of_warp / 2 : 0;
+    const int registers = 40 + biases + tactic.keys_of_warp * 3 / 4 + value_width_ / 2 +
+                          (tactic.wgmma ? 0 : key_width_ * element_bytes_ / 8);
+    const int by_registers = 65536 / (registers * 32 * tactic.warps());
+    return std::max(1, std::min(by_registers, job_.device.shared_bytes / shared_bytes(tactic)));
+  }
+
   double estimate_cycles(const AttentionTactic& tactic) const {
     constexpr double kLoadLatency = 900;
     constexpr double kLoadBytesPerCycle = 48;
     const auto blocks = static_cast<double>(job_.example(block_count(tactic)));
     const auto turns = static_cast<double>(job_.example(ceil_div(operands_[1].shape[2], tactic.keys())));
     const double on_busiest_sm = std::max(1.0, std::ceil(blocks / job_.device.sm_count));
-    const int64_t fitting = job_.device.shared_bytes / shared_bytes(tactic);
-    const double together = std::clamp<double>(fitting, 1, on_busiest_sm);
+    const double together = std::min<double>(blocks_on_sm(tactic), on_busiest_sm);
     const double width = key_width_ + value_width_;
     const double of_warp = 150 + tactic.keys_of_warp * (6 + width * math_of(tactic).cycles);
     // One warp on a scheduler leaves it idle half the time.
@@ -120,7 +128,8 @@ class AttentionWriter {
                                tactic.warps(), tactic.stages),
          .blocks = value_width_ == 0 ? Dim(0) : block_count(tactic),
          .threads = tactic.warps() * 32,
-         .shared_bytes = shared_bytes(tactic)});
+         .shared_bytes = shared_bytes(tactic)},
+        tactic.wgmma ? blocks_on_sm(tactic) : 1);
   }
 
  private:
