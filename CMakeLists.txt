@@ -3,7 +3,7 @@ project(glowplug VERSION 0.1.0 LANGUAGES CXX)
 
 option(GLOWPLUG_BUILD_TESTS "Build the unit tests" ON)
 option(GLOWPLUG_BUILD_PYTHON "Build the Python package" OFF)
-option(GLOWPLUG_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(GLOWPLUG_SANITIZE "" CACHE STRING "The sanitizers to build with, as in address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -17,8 +17,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 add_link_options(LINKER:--as-needed)
 
 if(GLOWPLUG_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${GLOWPLUG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${GLOWPLUG_SANITIZE})
 endif()
 
 include(cmake/dependencies.cmake)

@@ -9,6 +9,7 @@ foreach(layer core ir onnx passes provider cpu gpu session capi)
     add_executable(${layer}_test ${sources})
     target_include_directories(${layer}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
     target_link_libraries(${layer}_test PRIVATE glowplug_${layer} GTest::gmock_main)
+    target_compile_options(${layer}_test PRIVATE -O0)  # optimising tests takes longer than running them
     if(layer MATCHES "^(cpu|gpu)$")
       target_link_libraries(${layer}_test PRIVATE glowplug_test_support)
     endif()
@@ -33,3 +34,4 @@ if(NOT GLOWPLUG_SANITIZE)
 endif()
 
 add_subdirectory(emulator)
+add_subdirectory(fuzz)

@@ -15,6 +15,15 @@ namespace {
 
 using Terms = Dim::Terms;
 
+// A few nodes that square or compare sizes can double an expression each.
+void check_complexity(size_t factor_count, size_t depth = 0) {
+  constexpr size_t kMostFactors = 1 << 16;
+  constexpr size_t kDeepest = 1 << 9;
+  if (factor_count <= kMostFactors && depth <= kDeepest) return;
+  fail(ErrorKind::kUnsupported, "the formula of a size passes the limit of {} factors, nested {} deep", kMostFactors,
+       kDeepest);
+}
+
 // Multiplying both sides by one factor keeps this order, which long division relies on.
 std::strong_ordering compare_factors(const Term& a, const Term& b) {
   if (a.factors.size() != b.factors.size()) return b.factors.size() <=> a.factors.size();
@@ -94,7 +103,20 @@ Dim Terms::sum(std::vector<Term> terms, int64_t constant) {
     }
   }
   std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
-  if (!merged.empty()) result.terms_ = std::make_shared<const Terms>(Terms{std::move(merged)});
+  if (merged.empty()) return result;
+  Terms whole{std::move(merged)};
+  for (const Term& term : whole.list) {
+    whole.factor_count += term.factors.size();
+    for (const Factor& factor : term.factors) {
+      for (const Terms* inner : {factor.left.terms_.get(), factor.right.terms_.get()}) {
+        if (inner == nullptr) continue;
+        whole.factor_count += inner->factor_count;
+        whole.depth = std::max(whole.depth, inner->depth + 1);
+      }
+    }
+  }
+  check_complexity(whole.factor_count, whole.depth);
+  result.terms_ = std::make_shared<const Terms>(std::move(whole));
   return result;
 }
 
@@ -180,6 +202,9 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return wrapping::mul(a.constant_, b.constant_);
   if (a == 1) return b;
   if (b == 1) return a;
+  if (a.terms_ && b.terms_) {
+    check_complexity(a.terms_->factor_count * b.terms_->list.size() + b.terms_->factor_count * a.terms_->list.size());
+  }
   std::vector<Term> terms;
   const std::vector<Term> right_terms = all_terms(b);
   for (const Term& left : all_terms(a)) {

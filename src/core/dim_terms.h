@@ -26,6 +26,8 @@ struct Term {
 struct Dim::Terms {
   // Higher degrees come first. None is zero or constant, and no two have the same factors.
   std::vector<Term> list;
+  size_t factor_count = 0;  // with those inside other factors
+  size_t depth = 0;
 
   static std::span<const Term> of(const Dim& dim) { return dim.terms_ ? dim.terms_->list : std::span<const Term>(); }
   static int64_t constant_of(const Dim& dim) { return dim.constant_; }

@@ -7,6 +7,7 @@
 
 #include "onnx/expansion.h"
 #include "onnx/graph_checks.h"
+#include "onnx/limits.h"
 #include "onnx/schemas.h"
 #include "onnx/tensor_proto.h"
 #include "onnx/weight_store.h"
@@ -48,6 +49,7 @@ Type to_type(const onnx::TypeProto& proto) {
   } else if (proto.has_tensor_type()) {
     const auto& tensor = proto.tensor_type();
     type.kind = Type::Kind::kTensor;
+    check_rank(tensor.shape().dim_size());
     if (tensor.elem_type() != 0) type.dtype = dtype_from_onnx(tensor.elem_type());
     if (tensor.has_shape()) std::ranges::transform(tensor.shape().dim(), back_inserter(type.shape.emplace()), to_axis);
     type.text = fmt::format("tensor({})", type.dtype ? name_of(*type.dtype) : "undefined");
@@ -70,7 +72,7 @@ bool is_standard(const onnx::NodeProto& proto, std::string_view op_type) {
 struct Scope {
   const Scope* outer = nullptr;
   std::unordered_map<std::string, ValueId> values;
-  std::unordered_map<std::string, std::string> aliases;
+  mutable std::unordered_map<std::string, std::string> aliases;  // find() shortens each chain that it follows
 
   void check_is_new(const std::string& name) const {
     if (values.contains(name) || aliases.contains(name)) fail(ErrorKind::kInvalidModel, "'{}' is defined twice", name);
@@ -78,10 +80,12 @@ struct Scope {
 
   ValueId find(const std::string& name) const {
     const std::string* target = &name;
-    for (size_t steps = 0; aliases.contains(*target); ++steps) {
-      if (steps > aliases.size()) fail(ErrorKind::kInvalidModel, "'{}' depends on itself", name);
-      target = &aliases.at(*target);
+    std::vector<std::string*> chain;
+    while (aliases.contains(*target)) {
+      if (chain.size() > aliases.size()) fail(ErrorKind::kInvalidModel, "'{}' depends on itself", name);
+      target = chain.emplace_back(&aliases.at(*target));
     }
+    for (std::string* link : chain) *link = *target;
     if (const auto found = values.find(*target); found != values.end()) return found->second;
     if (outer == nullptr) fail(ErrorKind::kInvalidModel, "'{}' is not defined", *target);
     return outer->find(*target);
@@ -230,15 +234,18 @@ LoadedModel load(const std::shared_ptr<const FileBytes>& file, std::optional<std
   auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
   Skeleton skeleton;
   if (is_text(file->view())) {
+    check_text_nesting(file->view());
     parse_text(file->view(), proto);
   } else {
     skeleton = skip_weights(file->view());
-    if (!proto.ParseFromString(skeleton.message)) fail(ErrorKind::kInvalidModel, "damaged, or not an ONNX model");
+    if (!proto.ParseFromString(skeleton.message))
+      fail(ErrorKind::kInvalidModel, "damaged, nested too deeply, or not an ONNX model");
   }
   if (!proto.has_graph() || proto.opset_import().empty()) {
     fail(ErrorKind::kInvalidModel, "truncated, or not an ONNX model: it has no {}",
          proto.has_graph() ? "opset_import" : "graph");
   }
+  check_model_size(proto);
   inline_functions(proto);
   WeightStore store(file, std::move(skeleton.weights), std::move(path));
   return {Converter(proto, store).convert(*proto.mutable_graph()), metadata_of(proto)};

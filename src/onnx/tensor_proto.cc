@@ -7,6 +7,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "onnx/limits.h"
 #include "onnx/model.h"
 #include "onnx/weight_store.h"
 
@@ -15,6 +16,7 @@ namespace {
 
 Extents checked_extents(const google::protobuf::RepeatedField<int64_t>& dims) {
   constexpr int64_t kMostElements = int64_t{1} << 48;
+  check_rank(dims.size());
   Extents extents(dims.begin(), dims.end());
   int64_t count = 1;
   for (const int64_t size : extents) {

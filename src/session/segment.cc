@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/limits.h"
 #include "onnx/registry.h"
 
 namespace glowplug::session {
@@ -59,6 +60,7 @@ std::vector<ir::Value> Segment::lower(const importer::Node& node) {
       if (node.has_output(i) && lowering.outputs()[i] == nullptr) {
         fail(ErrorKind::kUnsupported, "output {} is not supported", i);
       }
+      if (node.has_output(i)) importer::check_rank(lowering.outputs()[i]->rank());
     }
     return lowering.outputs();
   } catch (const Error& error) {

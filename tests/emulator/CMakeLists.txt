@@ -30,6 +30,7 @@ endfunction()
 
 add_executable(emulator_test ../unit/emulator/faults_test.cc)
 target_link_libraries(emulator_test PRIVATE glowplug_gpu GTest::gmock_main)
+target_compile_options(emulator_test PRIVATE -O0)
 add_emulated_test(emulator emulator_test)
 add_emulated_test(capi_emulated capi_test --gtest_filter=*OnGpu*)
 add_emulated_test(session_emulated session_test --gtest_filter=Gpu/*)

@@ -1,8 +1,10 @@
+import os
+
 import pytest
 
 import glowplug
 from single_node import restart_numbers
-from support import PROVIDERS, model_bytes, needs_gpu
+from support import PROVIDERS, ROOT, model_bytes, needs_gpu
 
 
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=needs_gpu)])
@@ -14,6 +16,12 @@ def device(request):
 def load(device):
     """Makes a session on each device from a graph in ONNX's text syntax."""
     return lambda graph: glowplug.InferenceSession(model_bytes(graph), providers=[PROVIDERS[device]])
+
+
+@pytest.fixture
+def with_nvrtc(monkeypatch):
+    """Lets the program build kernels with no card."""
+    monkeypatch.setenv("GLOWPLUG_NVRTC_DIR", os.environ.get("GLOWPLUG_NVRTC_DIR", str(ROOT / ".deps" / "lib")))
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,6 @@
 """ONNX's own test cases, which come with its package."""
 
 import json
-import os
 import unittest
 from pathlib import Path
 
@@ -30,8 +29,8 @@ def test_suite(device, suite, least):
 
 
 @needs_onnx_cases
-def test_a_case_of_each_operator_compiles_for_the_gpu(monkeypatch):
-    monkeypatch.setenv("GLOWPLUG_NVRTC_DIR", os.environ.get("GLOWPLUG_NVRTC_DIR", str(ROOT / ".deps" / "lib")))
+@pytest.mark.usefixtures("with_nvrtc")
+def test_a_case_of_each_operator_compiles_for_the_gpu():
     folders = sorted((ONNX_CASES / "node").iterdir())
     graphs = ((folder, onnx.load(folder / "model.onnx").graph) for folder in folders)
     by_operator = {graph.node[0].op_type: folder for folder, graph in graphs if len(graph.node) == 1}

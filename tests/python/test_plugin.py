@@ -10,7 +10,19 @@ import onnxruntime as ort
 import pytest
 
 import glowplug
-from support import CPU, GPU, LOOK_UP, ONNX_CASES, needs_onnx_cases, SUBTRACT, assert_same, model_bytes, needs_gpu, random_floats, without_gpu
+from support import (
+    CPU,
+    GPU,
+    LOOK_UP,
+    ONNX_CASES,
+    needs_onnx_cases,
+    SUBTRACT,
+    assert_same,
+    model_bytes,
+    needs_gpu,
+    random_floats,
+    without_gpu,
+)
 
 A, B = random_floats(2, 3), random_floats(2, 3, seed=1)
 DIAMOND = """g (float[n,3] x) => (float[n,3] y) <float[3] w = {1, 2, 3}> {
@@ -144,8 +156,14 @@ def failure_of(case, make_session):
     """Why one of ONNX's cases does not give its stored outputs, if it does not."""
     try:
         session = make_session((case / "model.onnx").read_bytes())
-        inputs, outputs = (sorted(case.glob(f"test_data_set_0/{kind}_*.pb"), key=lambda path: (len(path.name), path)) for kind in ("input", "output"))
-        feed = {port.name: onnx.numpy_helper.to_array(onnx.load_tensor(path)) for port, path in zip(session.get_inputs(), inputs, strict=True)}
+        inputs, outputs = (
+            sorted(case.glob(f"test_data_set_0/{kind}_*.pb"), key=lambda path: (len(path.name), path))
+            for kind in ("input", "output")
+        )
+        feed = {
+            port.name: onnx.numpy_helper.to_array(onnx.load_tensor(path))
+            for port, path in zip(session.get_inputs(), inputs, strict=True)
+        }
         for got, path in zip(session.run(None, feed), outputs, strict=True):
             want = onnx.numpy_helper.to_array(onnx.load_tensor(path))
             np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-7, strict=True)

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstring>
-#include <limits>
 #include <string>
 
 namespace glowplug::testing {
@@ -25,7 +24,6 @@ void set_each(const Tensor& tensor, Next next) {
   }
 }
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::array<double, kEdgeValues> kFloatEdges = {0,
                                                          -0.0,
                                                          1,

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <random>
 #include <vector>
 
 #include "ir/builder.h"
 
 namespace glowplug::testing {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Writes all of a tensor's elements.
 using Fill = std::function<void(const Tensor& tensor, std::mt19937& random)>;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <limits>
-
 #include "support/graph_cases.h"
 
 namespace glowplug::testing {
@@ -11,7 +9,6 @@ using Values = std::vector<ir::Value>;
 using enum ir::ElementOp;
 using enum DType;
 
-inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // One call, with no symbols.

@@ -1,4 +1,9 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <fstream>
+#include <thread>
 
 #include "unit/session/on_device.h"
 
@@ -44,6 +49,29 @@ TEST(DiskCache, ShrinkingDropsTheLeastRecentlyUsedAndNothingForeign) {
   EXPECT_EQ(cache.find(DiskCache::kKernel, "a"), "result");
   test_cache(0).shrink();
   EXPECT_TRUE(fs::exists(foreign));
+}
+
+TEST(DiskCache, AKilledWriterLosesNoEntry) {
+  const DiskCache cache = test_cache();
+  const std::array results{std::string(100'000, 'a'), std::string(150'000, 'b')};
+  const std::array kinds{DiskCache::kKernel, DiskCache::kTuning};
+  for (const std::string_view kind : kinds) cache.store(kind, "key", results[0]);
+  for (int round = 0; round < 100; ++round) {
+    const pid_t writer = fork();
+    ASSERT_GE(writer, 0);
+    for (size_t turn = round; writer == 0; ++turn) {
+      if (turn == round) raise(SIGSTOP);
+      cache.store(kinds[turn % 2], "key", results[turn / 2 % 2]);
+    }
+    waitpid(writer, nullptr, WUNTRACED);  // so that the time below is spent on writing
+    kill(writer, SIGCONT);
+    std::this_thread::sleep_for(std::chrono::microseconds(200 + 37 * round));
+    kill(writer, SIGKILL);
+    waitpid(writer, nullptr, 0);
+    for (const std::string_view kind : kinds) ASSERT_EQ(std::ranges::count(results, cache.find(kind, "key")), 1);
+  }
+  test_cache(0).shrink();
+  EXPECT_TRUE(fs::is_empty(cache.folder())) << "unfinished files stay for ever";
 }
 
 TEST(DiskCache, TheUsersOwnIsPrivateAndNeedsAHome) {
