@@ -31,7 +31,7 @@ endfunction()
 add_executable(emulator_test ../unit/emulator/faults_test.cc)
 target_link_libraries(emulator_test PRIVATE glowplug_gpu GTest::gmock_main)
 target_compile_options(emulator_test PRIVATE -O0)
-add_emulated_test(emulator emulator_test)
+add_emulated_test(emulator emulator_test --gtest_death_test_style=threadsafe)  # a forked child cannot use CUDA
 add_emulated_test(capi_emulated capi_test --gtest_filter=*OnGpu*)
 add_emulated_test(session_emulated session_test --gtest_filter=Gpu/*)
 
@@ -39,9 +39,13 @@ if(GLOWPLUG_SANITIZE)
   # The sanitizers see only the provider's host code, which a few graphs cover.
   add_emulated_test(gpu_emulated gpu_test --gtest_filter=*Fp16/*block*:*Fp32/*out_of_range*)
 else()
-  add_emulated_test(gpu_emulated_fp32 gpu_test --gtest_filter=*Fp32*)
-  add_emulated_test(gpu_emulated_fp16 gpu_test --gtest_filter=*Fp16*)
-  add_emulated_test(gpu_emulated_rest gpu_test --gtest_filter=-*Fp32*:*Fp16*:*BuildFor*)
+  add_emulated_test(gpu_emulated_fp32 gpu_test --gtest_filter=*GpuCase.Fp32/*)
+  # Other precisions and older cards change mainly products and attention. A card runs every case in each of them.
+  add_emulated_test(gpu_emulated_fp16 gpu_test --gtest_filter=*GpuCase.Fp16/*-*casts*:*int*:*double)
+  set(graphs *block feed_forward product_37_by_83 convolution_stem quantised_products attention_odd_sizes)
+  list(JOIN graphs ":*GpuCase.*/" graphs)
+  add_emulated_test(gpu_emulated_others gpu_test --gtest_filter=*GpuCase.*/${graphs}-*.Fp32/*:*.Fp16/*)
+  add_emulated_test(gpu_emulated_rest gpu_test --gtest_filter=-*GpuCase*:*BuildFor*)
   # With so few SMs, each block of a persistent kernel takes several tiles.
   set_property(TEST gpu_emulated_rest APPEND PROPERTY ENVIRONMENT GLOWPLUG_EMULATOR_SMS=4)
 endif()
