@@ -3,10 +3,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE src/arrays.cc src/dlpack.cc src/module.cc src/sessions.cc src/value.cc)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE src/arrays.cc src/dlpack.cc src/module.cc src/sessions.cc
+                    src/tools.cc src/value.cc)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON)
 target_compile_definitions(_core PRIVATE GLOWPLUG_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE glowplug_core glowplug_gpu glowplug_session Python::NumPy)
+target_link_libraries(_core PRIVATE glowplug_core glowplug_cpu glowplug_gpu glowplug_session Python::NumPy)
 
 # The package holds the program too, and in lib/ the plugin and the libraries that all three load.
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)

@@ -6,6 +6,7 @@
 #include "core/log.h"
 #include "gpu/provider.h"
 #include "sessions.h"
+#include "tools.h"
 
 namespace glowplug::python {
 namespace {
@@ -46,6 +47,7 @@ NB_MODULE(_core, module) {
 
   bind_value(module);
   bind_session(module);
+  bind_tools(module);
   module.def("gpu_is_installed", &gpu::is_installed, nb::call_guard<nb::gil_scoped_release>());
   module.def("add_nvrtc_directory", &gpu::add_nvrtc_directory);
   module.def("set_log_level", [](int level) { set_log_level(static_cast<LogLevel>(level)); });

@@ -167,6 +167,15 @@ std::vector<EngineTiming> profile(const OpenSession& open, nb::handle values) {
   return with_feeds(open, values, [&](const Feeds& feeds) { return open.session.profile(feeds); });
 }
 
+// The devices of the nodes, and of the engines that `profile` gives.
+std::pair<std::vector<std::string>, std::vector<std::string>> placement(const OpenSession& open, nb::handle values) {
+  const Explanation ran = with_feeds(open, values, [&](const Feeds& feeds) { return open.session.explain(feeds); });
+  std::pair<std::vector<std::string>, std::vector<std::string>> devices;
+  for (const Explanation::Placement& node : ran.nodes) devices.first.push_back(node.device);
+  for (const Explanation::Segment& segment : ran.segments) devices.second.push_back(segment.device);
+  return devices;
+}
+
 void warm_up(const OpenSession& open, nb::handle values) {
   with_feeds(open, values, [&](const Feeds& feeds) { open.session.warm_up(feeds); });
 }
@@ -234,6 +243,7 @@ void bind_session(nb::module_& module) {
       .def("run", &run, "output_names"_a.none(), "values"_a, "options"_a.none())
       .def("run_to", &run_to, "targets"_a, "values"_a, "options"_a.none())
       .def("profile", &profile)
+      .def("placement", &placement)
       .def("warm_up", &warm_up)
       .def(
           "trim", [](const OpenSession& open) { open.session.trim(); }, nb::call_guard<nb::gil_scoped_release>())

@@ -2,12 +2,13 @@
 #include <array>
 #include <chrono>
 #include <cmath>
+#include <fstream>
 #include <numeric>
 
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/text.h"
-#include "core/error.h"
+#include "cli/timed_calls.h"
 
 namespace glowplug::cli {
 namespace {
@@ -18,13 +19,16 @@ struct Percentile {
   const char* name;
   double fraction;
 };
-constexpr std::array<Percentile, 6> kPercentiles{
-    {{"min", 0}, {"p50", 0.5}, {"p90", 0.9}, {"p95", 0.95}, {"p99", 0.99}, {"max", 1}}};
+constexpr std::array<Percentile, 7> kPercentiles{
+    {{"min", 0}, {"p50", 0.5}, {"p90", 0.9}, {"p95", 0.95}, {"p99", 0.99}, {"p999", 0.999}, {"max", 1}}};
 
 struct Measurements {
   double load_ms = 0;
   double first_call_ms = 0;
   std::vector<double> calls_ms;  // sorted
+  double calls_per_second = 0;
+  double host_mib = 0;
+  double device_mib = 0;
   double engine_ms = 0;
   std::vector<KernelTiming> kernels;
 
@@ -46,21 +50,23 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-double time_call(const Session& session, const Feeds& feeds) {
-  const Clock::time_point start = Clock::now();
-  session.run(feeds);
-  return milliseconds_since(start);
+// getrusage would count the program that started this one too.
+double peak_host_mib() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  double kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes / 1024;
 }
 
-std::vector<double> time_steady_calls(const Session& session, const Feeds& feeds, const BenchSettings& settings) {
-  for (int i = 0; i < settings.warmup; ++i) session.run(feeds);
-  std::vector<double> times;
-  const Clock::time_point start = Clock::now();
-  do {
-    times.push_back(time_call(session, feeds));
-  } while (settings.runs > 0 ? times.size() < settings.runs : milliseconds_since(start) < settings.seconds * 1e3);
-  std::ranges::sort(times);
-  return times;
+// As onnxruntime_perf_test does, this takes the model's test data if nothing else is asked for.
+Feeds choose_feeds(const Session& session, const ModelRequest& request, const BenchSettings& settings) {
+  const InputSources& asked = request.inputs;
+  const std::filesystem::path folder = request.model.parent_path() / "test_data_set_0";
+  const bool takes_test_data = !settings.ignores_test_data && asked.assignments.empty() && asked.files.empty() &&
+                               asked.shapes.empty() && asked.axis_sizes.empty() && is_directory(folder);
+  return takes_test_data ? read_values(folder, "input", session.inputs()) : complete_feeds(session.inputs(), asked);
 }
 
 double ratio(double amount, double whole) { return whole > 0 ? amount / whole : 0; }
@@ -68,12 +74,15 @@ double billions_per_second(double amount, const KernelTiming& timing) {
   return ratio(amount, timing.microseconds) / 1e3;
 }
 
+double roofline_share(const KernelTiming& timing) { return ratio(timing.roofline_microseconds, timing.microseconds); }
+
 Json kernel_json(const KernelTiming& timing, double total_microseconds) {
   Json json = to_json(timing.kernel);
   json["microseconds"] = timing.microseconds;
   json["share"] = ratio(timing.microseconds, total_microseconds);
   json["gflop_per_s"] = billions_per_second(timing.flops, timing);
   json["gb_per_s"] = billions_per_second(timing.bytes, timing);
+  if (timing.roofline_microseconds > 0) json["roofline_share"] = roofline_share(timing);
   return json;
 }
 
@@ -101,6 +110,9 @@ void print_json(Json report, const Measurements& measured, bool with_kernels) {
   report["calls"] = measured.calls_ms.size();
   report["latency_ms"]["mean"] = measured.mean_ms();
   for (const auto& [name, fraction] : kPercentiles) report["latency_ms"][name] = measured.percentile_ms(fraction);
+  report["calls_per_second"] = measured.calls_per_second;
+  report["host_mib"] = measured.host_mib;
+  report["device_mib"] = measured.device_mib;
   report["engine_ms"] = measured.engine_ms;
   if (with_kernels) {
     const double total = measured.kernels_microseconds();
@@ -118,6 +130,9 @@ void print_summary(std::vector<Row> rows, const Measurements& measured) {
   rows.push_back({"load", fmt::format("{:.1f} ms", measured.load_ms)});
   rows.push_back({"first call", fmt::format("{:.1f} ms", measured.first_call_ms)});
   rows.push_back({"latency", fmt::format("{} ms, over {} calls", latency, measured.calls_ms.size())});
+  rows.push_back({"throughput", fmt::format("{:.1f} calls/s", measured.calls_per_second)});
+  rows.push_back(
+      {"memory", fmt::format("{:.1f} MiB on the host, {:.1f} MiB on the GPU", measured.host_mib, measured.device_mib)});
   rows.push_back({"engine", fmt::format("{:.4f} ms in {} kernels, with the data on the device", measured.engine_ms,
                                         measured.kernels.size())});
   print_table(rows, "ll");
@@ -125,17 +140,18 @@ void print_summary(std::vector<Row> rows, const Measurements& measured) {
 
 void print_kernels(const Measurements& measured) {
   const double total = measured.kernels_microseconds();
-  std::vector<Row> rows{{"#", "us", "share", "GFLOP/s", "GB/s", "kernel", "tactic", "nodes"}};
+  std::vector<Row> rows{{"#", "us", "share", "GFLOP/s", "GB/s", "roofline", "kernel", "tactic", "nodes"}};
   for (const KernelTiming& timing : measured.kernels) {
     rows.push_back({fmt::to_string(rows.size()), fmt::format("{:.2f}", timing.microseconds),
                     fmt::format("{:.1f}%", 100 * ratio(timing.microseconds, total)),
                     fmt::format("{:.0f}", billions_per_second(timing.flops, timing)),
-                    fmt::format("{:.0f}", billions_per_second(timing.bytes, timing)), timing.kernel.summary,
-                    timing.kernel.tactic, describe(timing.kernel.origins)});
+                    fmt::format("{:.0f}", billions_per_second(timing.bytes, timing)),
+                    timing.roofline_microseconds > 0 ? fmt::format("{:.0f}%", 100 * roofline_share(timing)) : "-",
+                    timing.kernel.summary, timing.kernel.tactic, describe(timing.kernel.origins)});
   }
   rows.push_back({"all", fmt::format("{:.2f}", total)});
   fmt::print("\n");
-  print_table(rows, "rrrrrlll");
+  print_table(rows, "rrrrrrlll");
 }
 
 }  // namespace
@@ -146,9 +162,15 @@ void bench(const ModelRequest& request, const BenchSettings& settings) {
   const Session session = Session::from_file(request.model, request.options);
   measured.load_ms = milliseconds_since(start);
 
-  const Feeds feeds = complete_feeds(session.inputs(), request.inputs);
-  measured.first_call_ms = time_call(session, feeds);
-  measured.calls_ms = time_steady_calls(session, feeds, settings);
+  const Feeds feeds = choose_feeds(session, request, settings);
+  const Clock::time_point first_call = Clock::now();
+  session.run(feeds);
+  measured.first_call_ms = milliseconds_since(first_call);
+  TimedCalls timed = time_calls(session, feeds, settings, request.options.device_id);
+  measured.calls_ms = std::move(timed.milliseconds);
+  measured.calls_per_second = timed.per_second;
+  measured.host_mib = peak_host_mib();
+  measured.device_mib = static_cast<double>(session.counters().device_bytes) / (1 << 20);
   for (const EngineTiming& engine : session.profile(feeds)) {
     measured.engine_ms += engine.microseconds / 1e3;
     measured.kernels.insert(measured.kernels.end(), engine.kernels.begin(), engine.kernels.end());

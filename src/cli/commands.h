@@ -24,9 +24,14 @@ struct RunSettings {
 void run(const ModelRequest& request, const RunSettings& settings);
 
 struct BenchSettings {
-  int warmup = 3;
-  int runs = 0;  // 0: as many as fit in `seconds`
-  double seconds = 2;
+  int warmup = 3;  // calls on each thread
+  double warmup_ms = 0;
+  // Timing goes on until both are reached.
+  int least_calls = 1;
+  double least_seconds = 2;
+  int concurrency = 1;
+  bool no_transfers = false;
+  bool ignores_test_data = false;
   bool json = false;
   bool profile = false;
   std::filesystem::path trace;

@@ -5,6 +5,7 @@
 #include "cli/feeds.h"
 #include "cli/text.h"
 #include "core/error.h"
+#include "session/sample_inputs.h"
 
 namespace glowplug::cli {
 namespace {
@@ -54,9 +55,26 @@ Shapes given_shapes(const std::vector<PortInfo>& inputs, const InputSources& sou
   return shapes;
 }
 
+void add_axis_size(AxisSizes& sizes, std::string_view entry, const std::vector<PortInfo>& inputs) {
+  const size_t colon = entry.rfind(':');
+  const std::optional<Extents> size = parse_extents(entry.substr(colon + 1), "");
+  if (colon == std::string_view::npos || !size || size->size() != 1) {
+    fail(ErrorKind::kInvalidArgument, "-f expects an entry such as batch:8, got '{}'", entry);
+  }
+  const std::string name(trim(entry.substr(0, colon)));
+  const auto has_axis = [axis = PortInfo::Axis(name)](const PortInfo& input) {
+    return input.shape && std::ranges::count(*input.shape, axis) > 0;
+  };
+  if (std::ranges::none_of(inputs, has_axis)) {
+    fail(ErrorKind::kInvalidArgument, "-f: no input has an axis named '{}'", name);
+  }
+  sizes[name] = size->front();
+}
+
 // So that one input's shape also sizes the others that share its axes.
-AxisSizes named_axis_sizes(const std::vector<PortInfo>& inputs, const Shapes& shapes) {
+AxisSizes named_axis_sizes(const std::vector<PortInfo>& inputs, const InputSources& sources, const Shapes& shapes) {
   AxisSizes sizes;
+  for (const std::string& entry : sources.axis_sizes) add_axis_size(sizes, entry, inputs);
   for (const PortInfo& input : inputs) {
     const auto given = shapes.find(input.name);
     if (given == shapes.end() || !input.shape || input.shape->size() != given->second.size()) continue;
@@ -82,51 +100,21 @@ Extents default_extents(const PortInfo& input, const AxisSizes& sizes) {
   return extents;
 }
 
-// A model does not declare which integers it takes, so this goes by convention.
-std::uniform_int_distribution<int> safe_integers(std::string_view name, const Tensor& tensor) {
-  using Range = std::uniform_int_distribution<int>;
-  if (name.find("type") != std::string_view::npos) return Range(0, 0);           // token types: some models have one
-  if (tensor.size() == 1 || tensor.dtype() == DType::kBool) return Range(1, 1);  // a count, a size or a switch
-  if (tensor.dtype() == DType::kUint8) return Range(0, 255);                     // pixels
-  return Range(0, 1);                                                            // indices into any table
-}
-
-Tensor generate(const PortInfo& input, const Extents& extents, std::mt19937_64& random) {
-  if (!input.type.starts_with("tensor(") || !input.dtype || input.dtype == DType::kString) {
-    fail(ErrorKind::kInvalidArgument, "cannot generate input '{}', which is a {}", input.name, input.type);
-  }
-  Tensor tensor(*input.dtype, extents);
-  const std::string name = lower_case(input.name);
-  const bool is_mask = name.find("mask") != std::string::npos;
-  std::normal_distribution<double> floats;
-  std::uniform_int_distribution<int> integers = safe_integers(name, tensor);
-  for (int64_t i = 0, count = tensor.size(); i < count; ++i) {
-    if (is_mask) {
-      tensor.set_integer(i, 1);
-    } else if (is_float(tensor.dtype())) {
-      tensor.set_float(i, floats(random));
-    } else {
-      tensor.set_integer(i, integers(random));
-    }
-  }
-  return tensor;
-}
-
 }  // namespace
 
 Feeds complete_feeds(const std::vector<PortInfo>& inputs, const InputSources& sources) {
   Feeds feeds = to_feeds(read_input_files(inputs, sources));
   const Shapes shapes = given_shapes(inputs, sources, feeds);
-  const AxisSizes sizes = named_axis_sizes(inputs, shapes);
+  const AxisSizes sizes = named_axis_sizes(inputs, sources, shapes);
   std::mt19937_64 random(sources.seed);
   for (const PortInfo& input : inputs) {
     if (feeds.contains(input.name)) continue;
     if (shapes.contains(input.name)) {
-      feeds[input.name] = generate(input, shapes.at(input.name), random);
+      feeds[input.name] = sample_input(input, shapes.at(input.name), random);
     } else if (input.type.starts_with("optional(")) {
       feeds[input.name] = std::monostate();
     } else {
-      feeds[input.name] = generate(input, default_extents(input, sizes), random);
+      feeds[input.name] = sample_input(input, default_extents(input, sizes), random);
     }
   }
   return feeds;

@@ -72,6 +72,21 @@ Feeds to_feeds(const std::vector<InputFile>& files) {
   return feeds;
 }
 
+Feeds read_values(const std::filesystem::path& folder, std::string_view role, const std::vector<PortInfo>& ports) {
+  Feeds values;
+  for (size_t i = 0;; ++i) {
+    const std::filesystem::path path = folder / fmt::format("{}_{}.pb", role, i);
+    if (!std::filesystem::exists(path)) return values;
+    if (i < ports.size() && !ports[i].type.starts_with("tensor(")) {
+      values[ports[i].name] = read_datum_proto(path, ports[i]);
+      continue;
+    }
+    auto [name, tensor] = read_tensor_proto(path);
+    if (name.empty() && i >= ports.size()) fail(ErrorKind::kInvalidArgument, "the model has no {} {}", role, i);
+    values[name.empty() ? ports[i].name : name] = std::move(tensor);
+  }
+}
+
 std::string list_names(const std::vector<PortInfo>& ports) {
   std::string list;
   for (const PortInfo& port : ports) list += fmt::format("{}'{}'", list.empty() ? "" : ", ", port.name);

@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 
@@ -61,14 +62,14 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 }
 
 CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& description,
-                            ModelRequest& request) {
+                            ModelRequest& request, const std::string& input_flags = "-i,--input") {
   CLI::App& command = add_command(app, name, description, request.options);
-  command.add_option("model", request.model, "An .onnx file, or a file in ONNX's text syntax")
+  command.add_option("model,--onnx", request.model, "An .onnx file, or a file in ONNX's text syntax")
       ->type_name("FILE")
       ->required();
   command.add_option("inputs", request.inputs.files, "Input files (.npy or .pb), bound by name or else in order")
       ->type_name("FILE");
-  command.add_option("-i,--input", request.inputs.assignments, "Read an input from an .npy or .pb file")
+  command.add_option(input_flags, request.inputs.assignments, "Read an input from an .npy or .pb file")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
   return command;
@@ -78,7 +79,10 @@ void add_generation_flags(CLI::App& command, InputSources& inputs) {
   command.add_option("--shapes", inputs.shapes, "Shapes of generated inputs, as in ids:1x128,mask:1x128")
       ->type_name("NAME:AxB,...")
       ->allow_extra_args(false);
-  command.add_option("--seed", inputs.seed, "Seed of generated inputs")->capture_default_str();
+  command.add_option("-f", inputs.axis_sizes, "The size of a named axis, as in batch:8; may be repeated")
+      ->type_name("AXIS:N")
+      ->allow_extra_args(false);
+  command.add_option("-S,--seed", inputs.seed, "Seed of generated inputs")->capture_default_str();
 }
 
 void add_run_flags(CLI::App& command, RunSettings& settings) {
@@ -94,32 +98,74 @@ void add_run_flags(CLI::App& command, RunSettings& settings) {
       ->needs(folder);
 }
 
-void add_bench_flags(CLI::App& command, BenchSettings& settings) {
+// onnxruntime_perf_test stops at either its seconds or its runs, and trtexec goes on until it has both.
+struct BenchLength {
+  std::string mode;
+  std::optional<double> seconds;
+  std::optional<int> runs;
+  std::optional<double> duration;
+  std::optional<int> iterations;
+
+  void apply(BenchSettings& settings) const {
+    if (mode.empty() && seconds && runs) throw CLI::ExcludesError("--seconds", "--runs");
+    if (duration || iterations) {
+      settings.least_calls = iterations.value_or(10);
+      settings.least_seconds = duration.value_or(3);
+    } else if (mode == "times" || (mode.empty() && runs)) {
+      settings.least_calls = runs.value_or(1000);
+      settings.least_seconds = 0;
+    } else {
+      settings.least_seconds = seconds.value_or(mode.empty() ? settings.least_seconds : 600);
+    }
+  }
+};
+
+void add_length_flags(CLI::App& command, BenchLength& length) {
+  const auto add = [&](const char* flag, auto& value, const char* help, const CLI::Validator& check) {
+    return command.add_option(flag, value, help)->check(check);
+  };
+  const std::array exact = {
+      add("-t,--seconds", length.seconds, "How long to time calls for (default 2)", CLI::PositiveNumber),
+      add("-r,--runs", length.runs, "Time exactly this many calls", CLI::PositiveNumber),
+      add("-m", length.mode, "Which of -t (then 600) and -r (then 1000) counts", CLI::IsMember({"duration", "times"}))};
+  for (CLI::Option* least :
+       {add("--duration", length.duration, "Time for at least these seconds (3)", CLI::NonNegativeNumber),
+        add("--iterations", length.iterations, "Time at least this many calls (10)", CLI::PositiveNumber)}) {
+    for (CLI::Option* other : exact) least->excludes(other);
+  }
+}
+
+void add_bench_flags(CLI::App& command, BenchSettings& settings, Options& options) {
+  constexpr int kMostThreads = 1024;
   command.add_option("--warmup", settings.warmup, "Untimed calls after the first")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
-  CLI::Option* seconds = command.add_option("--seconds", settings.seconds, "How long to time calls for")
-                             ->check(CLI::PositiveNumber)
-                             ->capture_default_str();
-  command.add_option("--runs", settings.runs, "Time exactly this many calls")
-      ->check(CLI::PositiveNumber)
-      ->excludes(seconds);
+  command.add_option("--warmUp", settings.warmup_ms, "Milliseconds of untimed calls")->check(CLI::NonNegativeNumber);
+  command.add_option("-c,--concurrency", settings.concurrency, "Calls at a time")->check(CLI::Range(1, kMostThreads));
+  command.add_flag("--noDataTransfers", settings.no_transfers, "Keep the inputs and outputs on the GPU");
+  command.add_flag("-I", settings.ignores_test_data, "Generate inputs even if the model has a test_data_set_0");
+  command.add_option_function<std::string>(
+      "-x", [&options](const std::string& threads) { options.set("threads", threads); }, "The option threads");
+  for (const char* type : {"fp16", "bf16", "int8"}) {
+    const std::string key = fmt::format("trt_{}_enable", type);
+    command.add_flag_callback(
+        fmt::format("--{}", type), [&options, key] { options.set(key, "true"); }, "The option " + key);
+  }
+  command.add_flag("-A,-M,-s,--useCudaGraph,--useSpinWait", "No effect");
   command.add_flag("--json", settings.json, "Print JSON");
   command.add_flag("--profile", settings.profile, "Also list each kernel's time");
   command.add_option("--trace", settings.trace, "Write the kernels' times as a Chrome trace")->type_name("FILE");
 }
 
-// The short flags with which onnx_test_runner sets up a session.
-void add_session_flags(CLI::App& command, TestSettings& settings, Options& options) {
+// The short flags with which onnx_test_runner and onnxruntime_perf_test set up a session.
+void add_session_flags(CLI::App& command, Options& options) {
   const auto add = [&](const char* flag, const char* value, const char* help,
                        const std::function<void(const std::string&)>& apply) {
     return command.add_option_function<std::string>(flag, apply, help)->type_name(value);
   };
   add("-e", "PROVIDER", "cuda and tensorrt mean --device gpu", [&](const std::string& provider) {
     options.device = provider == "cpu" ? Device::kCpu : Device::kGpu;
-    settings.is_cuda = provider == "cuda";
   })->check(CLI::IsMember({"cpu", "cuda", "tensorrt"}));
-  add("-d", "ID", "The option device_id", [&](const std::string& id) { options.set("device_id", id); });
   add("-o", "LEVEL", "0 means the option optimize=false", [&](const std::string& level) {
     options.optimize = level != "0";
   })->check(CLI::IsMember({"0", "1", "2", "3", "99"}));
@@ -135,10 +181,9 @@ void add_session_flags(CLI::App& command, TestSettings& settings, Options& optio
   };
   add("-i", "'KEY|VALUE ...'", "Set options", apply_pairs(&Options::set));
   add("-C", "'KEY|VALUE ...'", "Session entries; glowplug.KEY sets an option", apply_pairs(apply_session_entry));
-  command.add_flag("-A,-M,-x", "No effect: these tune parts of ONNX Runtime that Glowplug does not have");
 }
 
-void add_test_flags(CLI::App& command, TestSettings& settings) {
+void add_test_flags(CLI::App& command, TestSettings& settings, Options& options) {
   settings.workers = settings.concurrent_runs = cpu::report().cores;
   const auto add_positive = [&](const char* flag, auto& value, const char* help) {
     command.add_option(flag, value, help)->check(CLI::PositiveNumber)->capture_default_str();
@@ -149,6 +194,10 @@ void add_test_flags(CLI::App& command, TestSettings& settings) {
   command.add_option("-n", settings.names, "Run only this case; may be repeated")
       ->type_name("NAME")
       ->allow_extra_args(false);
+  command
+      .add_option_function<std::string>(
+          "-d", [&options](const std::string& id) { options.set("device_id", id); }, "The option device_id")
+      ->type_name("ID");
   add_positive("-j", settings.workers, "Models at a time, each in a process");
   add_positive("-c", settings.concurrent_runs, "Data sets at a time on one session");
   add_positive("-r", settings.repeats, "How often to run each data set");
@@ -159,12 +208,14 @@ void add_test_flags(CLI::App& command, TestSettings& settings) {
       ->type_name("FILE");
   command.add_option("--json", settings.json, "Write the results as JSON")->type_name("FILE");
   command.add_option("--junit", settings.junit, "Write the results as JUnit XML")->type_name("FILE");
+  command.add_flag("-A,-M,-x", "No effect: these tune parts of ONNX Runtime that Glowplug does not have");
 }
 
 int parse_and_execute(int argc, char** argv) {
   ModelRequest request;
   RunSettings run_settings;
   BenchSettings bench_settings;
+  BenchLength bench_length;
   TestSettings test_settings;
   bool explain_as_json = false;
   int status = 0;
@@ -178,10 +229,15 @@ int parse_and_execute(int argc, char** argv) {
   add_run_flags(run_command, run_settings);
   run_command.callback([&] { run(request, run_settings); });
 
-  CLI::App& bench_command = add_model_command(app, "bench", "Time a model", request);
+  CLI::App& bench_command = add_model_command(app, "bench", "Time a model", request, "--input");
   add_generation_flags(bench_command, request.inputs);
-  add_bench_flags(bench_command, bench_settings);
-  bench_command.callback([&] { bench(request, bench_settings); });
+  add_length_flags(bench_command, bench_length);
+  add_bench_flags(bench_command, bench_settings, request.options);
+  add_session_flags(bench_command, request.options);
+  bench_command.callback([&] {
+    bench_length.apply(bench_settings);
+    bench(request, bench_settings);
+  });
 
   CLI::App& explain_command = add_model_command(app, "explain", "Show where each node runs, and the kernels", request);
   add_generation_flags(explain_command, request.inputs);
@@ -189,9 +245,12 @@ int parse_and_execute(int argc, char** argv) {
   explain_command.callback([&] { explain(request, explain_as_json); });
 
   CLI::App& test_command = add_command(app, "test", "Check models against stored outputs", request.options);
-  add_test_flags(test_command, test_settings);
-  add_session_flags(test_command, test_settings, request.options);
-  test_command.callback([&] { status = test(test_settings, request.options) ? 0 : kFailure; });
+  add_test_flags(test_command, test_settings, request.options);
+  add_session_flags(test_command, request.options);
+  test_command.callback([&] {
+    test_settings.is_cuda = test_command["-e"]->as<std::string>() == "cuda";
+    status = test(test_settings, request.options) ? 0 : kFailure;
+  });
 
   add_command(app, "doctor", "Check the GPU, its driver, NVRTC and the CPU", request.options).callback([&] {
     doctor(request.options);
@@ -208,6 +267,17 @@ int parse_and_execute(int argc, char** argv) {
   add_cache_action("clear", "Delete the cache's files, and no others", clear_cache);
 
   app.add_subcommand("operators", "List the supported operators")->callback(list_operators);
+
+  // The Python package's `glowplug` command takes these before it starts this program.
+  for (const auto& [name, description] : {std::pair("suite", "Check and time a list of models beside their peers"),
+                                          {"history", "List, merge and export the suite's results"},
+                                          {"report", "Turn the suite's results into an HTML page"},
+                                          {"stress", "Run a model on many threads, and watch its memory"}}) {
+    app.add_subcommand(name, description)->prefix_command()->set_help_flag();
+    app.get_subcommand(name)->callback([name = name] {
+      fail(ErrorKind::kInvalidArgument, "this command needs the Python package: run python -m glowplug {}", name);
+    });
+  }
 
   try {
     app.parse(argc, argv);

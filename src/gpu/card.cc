@@ -49,6 +49,9 @@ CardInfo describe_card(int ordinal) {
                        attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
                .sm_count = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
                .shared_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+  info.cycles_per_second = 1e3 * attribute(device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
+  info.bytes_per_second = 2e3 * attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                          attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;  // two transfers a cycle
   return info;
 }
 
@@ -58,6 +61,14 @@ Card::Card(int ordinal, size_t memory_limit) : info_(describe_card(ordinal)), me
 
 Card::Scope::Scope(const Card& card) { check(driver().cuCtxPushCurrent(card.context_), "entering the CUDA context"); }
 Card::Scope::~Scope() { driver().cuCtxPopCurrent(nullptr); }
+
+size_t Card::bytes_in_use() const {
+  const Scope scope(*this);
+  size_t free = 0;
+  size_t total = 0;
+  check(driver().cuMemGetInfo(&free, &total), "measuring memory");
+  return total - free;
+}
 
 Owned<char*> Card::allocate(size_t bytes) const {
   const Scope scope(*this);

@@ -13,6 +13,8 @@ struct CardInfo {
   std::string name;
   DeviceSpec spec;
   size_t memory_bytes = 0;
+  double cycles_per_second = 0;
+  double bytes_per_second = 0;  // of its memory
 };
 int card_count();
 CardInfo describe_card(int ordinal);
@@ -28,6 +30,7 @@ class Card {
   // `memory_limit` bounds what allocate() has given out at any time. 0 means no limit.
   explicit Card(int ordinal, size_t memory_limit = 0);
   size_t allocated_bytes() const { return *allocated_; }
+  size_t bytes_in_use() const;  // by every process
   const CardInfo& info() const { return info_; }
 
   // Makes the context current for its lifetime. Driver calls need one; the methods below bring their own.

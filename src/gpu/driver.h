@@ -17,6 +17,7 @@
   X(cuDevicePrimaryCtxRetain)        \
   X(cuCtxPushCurrent)                \
   X(cuCtxPopCurrent)                 \
+  X(cuMemGetInfo)                    \
   X(cuMemAlloc)                      \
   X(cuMemFree)                       \
   X(cuMemHostAlloc)                  \

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "gpu/execution.h"
-#include "provider/region_cost.h"
+#include "gpu/roofline.h"
 
 namespace glowplug::gpu {
 namespace {
@@ -31,8 +31,11 @@ class GpuEngine final : public Engine {
     if (!times.empty()) times.back() = std::max(0.0, timing.microseconds - std::reduce(times.begin(), times.end() - 1));
     for (KernelInfo& info : kernels()) {
       const size_t i = timing.kernels.size();
-      const RegionCost cost = region_cost(*program_->schedule, program_->schedule->regions[i], call.symbols);
-      timing.kernels.push_back({std::move(info), times[i], cost.flops, cost.bytes});
+      const ir::Schedule& schedule = *program_->schedule;
+      const RegionCost cost = region_cost(schedule, schedule.regions[i], call.symbols);
+      const double roofline =
+          roofline_microseconds(card_->info(), schedule, schedule.regions[i], program_->kernels[i].kernel, cost);
+      timing.kernels.push_back({std::move(info), times[i], cost.flops, cost.bytes, roofline});
     }
     return timing;
   }

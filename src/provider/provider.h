@@ -30,7 +30,8 @@ struct KernelTiming {
   KernelInfo kernel;
   double microseconds = 0;
   double flops = 0;
-  double bytes = 0;  // the least that it must read and write
+  double bytes = 0;                  // the least that it must read and write
+  double roofline_microseconds = 0;  // the least that the device's peak rates allow; 0 if they are not known
 };
 
 struct EngineTiming {

@@ -46,6 +46,8 @@ void copy_with_card(int device_id, void* target, const void* source, size_t byte
   card_numbered(device_id).copy(target, source, bytes);
 }
 
+size_t bytes_in_use_on_card(int device_id) { return card_numbered(device_id).bytes_in_use(); }
+
 void wait_for_default_stream(int device_id) {
   const gpu::Card::Scope scope(card_numbered(device_id));
   gpu::check(gpu::driver().cuStreamSynchronize(CU_STREAM_LEGACY), "waiting for the default stream");

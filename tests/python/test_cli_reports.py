@@ -85,12 +85,45 @@ def test_bench_generates_valid_indices_and_reports_its_figures(device):
     assert min(ladder[0], report["load_ms"], report["first_call_ms"], report["engine_ms"]) > 0
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-e {provider} -m times -t 900 -r 9 -c 3 -x 1 -I -f batch:4 -f tokens:7 -i cache|false model.onnx",
+        "--onnx=model.onnx --device {device} --shapes=ids:4x7 --fp16 --warmUp=1 --duration=0 --iterations=9"
+        " --noDataTransfers",
+    ],
+    ids=["perf_test", "trtexec"],
+)
+def test_bench_takes_the_flags_of_other_tools(device, flags):
+    save_model(LOOK_UP)
+    report = program_json("bench", *flags.format(device=device, provider=device.replace("gpu", "cuda")).split())
+    assert (report["device"], report["calls"], report["inputs"]["ids"]["shape"]) == (device, 9, [4, 7])
+    assert report["calls_per_second"] > 0
+    assert (report["device_mib"] > 0) == (device == "gpu")
+
+
+def test_bench_takes_the_test_data_unless_told_to_generate():
+    Path("test_data_set_0").mkdir()
+    onnx.save_tensor(onnx.numpy_helper.from_array(np.zeros((2, 5), np.int64)), "test_data_set_0/input_0.pb")
+    reports = [program_json("bench", save_model(LOOK_UP), "-r", 1, *flags) for flags in ([], ["-I"])]
+    assert [report["inputs"]["ids"]["shape"] for report in reports] == [[2, 5], [1, 1]]
+
+
+def test_bench_refuses_flags_that_cannot_apply():
+    assert_refused(["bench", save_model(LOOK_UP), "-f", "length:4"], "'length'")
+    assert_refused(["bench", "model.onnx", "-f", "batch"], "batch:8")
+    assert_refused(["bench", "model.onnx", "-r", 1, "-t", 1], "--runs", status=2)
+    assert_refused(["bench", "model.onnx", "-r", 1, "--duration", 1], "--duration", status=2)
+
+
 def test_bench_profiles_and_traces_each_kernel(device):
     flags = ["--device", device, "--shapes", "mask:2x64", "--runs", 1, "--profile", "--trace", "trace.json"]
     kernels = program_json("bench", save_model(LAYER), *flags)["kernels"]
     assert sum(kernel["share"] for kernel in kernels) == pytest.approx(1)
-    [product] = (kernel for kernel in kernels if {"name": "project", "op_type": "MatMul"} in kernel["nodes"])
+    [product] = (kernel for kernel in kernels if kernel["summary"].startswith("product"))
+    assert {"name": "project", "op_type": "MatMul"} in product["nodes"]
     assert product["gflop_per_s"] * product["microseconds"] * 1e3 == pytest.approx(2 * 128 * 8 * 8, rel=0.1)
+    assert ("roofline_share" in product) == (device == "gpu")
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     assert [(event["ph"], event["dur"]) for event in events] == [("X", kernel["microseconds"]) for kernel in kernels]
 

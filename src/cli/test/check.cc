@@ -3,6 +3,7 @@
 #include <atomic>
 #include <future>
 
+#include "cli/feeds.h"
 #include "cli/test/test.h"
 #include "cli/text.h"
 #include "core/error.h"
@@ -11,22 +12,6 @@ namespace glowplug::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-// input_0.pb, input_1.pb, ...: each goes to the port that it names, or else to that of its number.
-Feeds read_values(const fs::path& folder, std::string_view role, const std::vector<PortInfo>& ports) {
-  Feeds values;
-  for (size_t i = 0;; ++i) {
-    const fs::path path = folder / fmt::format("{}_{}.pb", role, i);
-    if (!fs::exists(path)) return values;
-    if (i < ports.size() && !ports[i].type.starts_with("tensor(")) {
-      values[ports[i].name] = read_datum_proto(path, ports[i]);
-      continue;
-    }
-    auto [name, tensor] = read_tensor_proto(path);
-    if (name.empty() && i >= ports.size()) fail(ErrorKind::kInvalidArgument, "the model has no {} {}", role, i);
-    values[name.empty() ? ports[i].name : name] = std::move(tensor);
-  }
-}
 
 void check_data_set(const Session& session, const fs::path& folder, const Tolerance& tolerance) {
   const Feeds expected = read_values(folder, "output", session.outputs());

@@ -69,6 +69,9 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return answer(value, 0);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return answer(value, multiprocessors());
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return answer(value, kMostSharedBytes);
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return answer(value, 1'980'000);
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return answer(value, 2'619'000);
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return answer(value, 5120);
     default: return CUDA_ERROR_NOT_SUPPORTED;
   }
 }

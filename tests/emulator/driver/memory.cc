@@ -104,6 +104,13 @@ CUresult cuDeviceTotalMem(size_t* bytes, CUdevice /*device*/) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  GLOWPLUG_ENTER_CONTEXT();
+  *free = *total = kDeviceBytes;
+  for (const auto& [memory, allocation] : allocations) *free -= allocation.kind == Kind::kDevice ? allocation.bytes : 0;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   GLOWPLUG_ENTER_CONTEXT();
   char* memory = nullptr;
