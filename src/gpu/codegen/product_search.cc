@@ -1,6 +1,7 @@
 // Lists the tactics that can run a product on a device.
 #include <algorithm>
 #include <array>
+#include <map>
 #include <span>
 
 #include "gpu/codegen/product_tactic.h"
@@ -161,8 +162,16 @@ std::vector<ProductTactic> rank_tactics(const ProductSizes& sizes, const DeviceS
     costed.emplace_back(estimate_cycles(tactic, sizes, device), tactic);
   }
   std::ranges::stable_sort(costed, {}, [](const auto& entry) { return entry.first; });
+  // The model errs alike on all splits of one tile, so timing gains more from trying other tiles.
+  constexpr int kMostOfTile = 4;
+  std::map<std::tuple<ProductMath, ProductFeed, int, int, int>, int> taken;
   std::vector<ProductTactic> tactics;
-  for (const auto& entry : costed) tactics.push_back(entry.second);
+  std::vector<ProductTactic> rest;
+  for (const auto& [cost, tactic] : costed) {
+    const int count = ++taken[{tactic.math, tactic.feed, tactic.rows, tactic.columns, tactic.warps()}];
+    (count <= kMostOfTile ? tactics : rest).push_back(tactic);
+  }
+  tactics.insert(tactics.end(), rest.begin(), rest.end());
   return tactics;
 }
 

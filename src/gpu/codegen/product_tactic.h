@@ -80,7 +80,7 @@ struct ProductTactic {
   std::string describe() const;
 };
 
-// All that fit the device, the fastest by the cost model first.
+// All that fit the device, the most promising first.
 std::vector<ProductTactic> rank_tactics(const ProductSizes& sizes, const DeviceSpec& device);
 
 // The cost model: the time that the tactic adds to a chain of kernels, in clock cycles.
