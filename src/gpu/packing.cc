@@ -87,6 +87,8 @@ class Packer {
     To* next = static_cast<To*>(result_.data.data());
     if (is_tiled(recipe_)) {
       write_tiles(next);
+    } else if (recipe_.form == Form::kAsStored) {
+      for (int64_t i = 0, count = result_.data.size(); i < count; ++i) next[i] = convert(read(i, 0));
     } else {
       const std::vector<int64_t> columns = offsets_of(recipe_.columns);
       for (const int64_t k : offsets_of(recipe_.depth)) {
@@ -176,8 +178,8 @@ uint64_t key_of(const WeightRecipe& recipe) {
 
 PackedWeights pack(const WeightRecipe& recipe) {
   Tensor source = ir::evaluate_constant(recipe.constant);
-  if (recipe.form == Form::kAsStored) return {std::move(source)};
   if (recipe.dtype != source.dtype()) return Packer<uint32_t, uint16_t>(recipe, source).run();
+  if (recipe.form == Form::kAsStored) return {std::move(source)};
   switch (bytes_of(recipe.dtype)) {
     case 1: return Packer<uint8_t, uint8_t>(recipe, source).run();
     case 2: return Packer<uint16_t, uint16_t>(recipe, source).run();

@@ -19,10 +19,31 @@ std::vector<int> multiplicands(const ir::Region& region) {
   return buffers;
 }
 
+// Large constants of which only whole rows are looked up, as embeddings are.
+std::vector<bool> find_tables(const ir::Schedule& schedule) {
+  constexpr int64_t kLarge = int64_t{1} << 20;
+  std::vector<bool> is_table;
+  for (const ir::Buffer& buffer : schedule.buffers) {
+    is_table.push_back(buffer.role == ir::Buffer::Role::kConstant && buffer.size.constant() >= kLarge);
+  }
+  for (const ir::Region& region : schedule.regions) {
+    for (const ir::Operand& operand : region.operands) is_table[operand.access.buffer] = false;
+    for (const ir::Step& step : region.steps) {
+      const bool takes_row = !step.lookups.empty() && std::ranges::count(step.access.strides, Dim(1)) > 0;
+      if (step.reads() && !takes_row) is_table[step.access.buffer] = false;
+    }
+  }
+  return is_table;
+}
+
 class Narrower {
  public:
   Narrower(ir::Schedule& schedule, const ir::ScheduleRules& rules)
-      : schedule_(schedule), rules_(rules), is_wide_(schedule.buffers.size()), is_compared_(schedule.buffers.size()) {}
+      : schedule_(schedule),
+        rules_(rules),
+        is_wide_(schedule.buffers.size()),
+        is_compared_(schedule.buffers.size()),
+        is_table_(find_tables(schedule)) {}
 
   void run() {
     for (const ir::Region& region : schedule_.regions) find_wide_buffers(region);
@@ -37,12 +58,25 @@ class Narrower {
         if (!is_compared_[buffer]) narrow(buffer);
       }
     }
+    narrow_tables();
   }
 
  private:
+  // Unless something that comes from the table is kept in fp32.
+  void narrow_tables() {
+    const auto is_narrow = [&](int buffer) { return schedule_.buffers[buffer].dtype == rules_.narrow_to; };
+    for (const ir::Region& region : schedule_.regions) {
+      if (!std::ranges::all_of(region.buffers_written(), is_narrow)) keep_wide(region.buffers_read());
+    }
+    for (int buffer = 0; buffer < std::ssize(is_table_); ++buffer) {
+      if (is_table_[buffer]) narrow(buffer);
+    }
+  }
+
   bool can_narrow(int index) const {
     const ir::Buffer& buffer = schedule_.buffers[index];
-    return buffer.role == ir::Buffer::Role::kTemporary && buffer.dtype == DType::kFloat32 && !is_wide_[index];
+    return (buffer.role == ir::Buffer::Role::kTemporary || is_table_[index]) && buffer.dtype == DType::kFloat32 &&
+           !is_wide_[index];
   }
   void narrow(int buffer) {
     if (can_narrow(buffer)) schedule_.buffers[buffer].dtype = rules_.narrow_to.value();
@@ -80,6 +114,7 @@ class Narrower {
   const ir::ScheduleRules& rules_;
   std::vector<bool> is_wide_;
   std::vector<bool> is_compared_;
+  std::vector<bool> is_table_;
 };
 
 }  // namespace

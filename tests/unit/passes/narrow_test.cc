@@ -46,6 +46,20 @@ TEST_F(NarrowTest, ASumOfSquaresStaysFp32) {
   EXPECT_EQ(buffer(stores(0).at(0)).dtype, DType::kFloat32);
 }
 
+TEST_F(NarrowTest, AnEmbeddingIsNarrowedUnlessItsRowsAreAnOutput) {
+  using enum ir::Coordinate::Source;
+  const auto embedded = [&] {
+    return builder.gather(weights({1 << 14, 64}), {input({rows, 1}, DType::kInt64)}, {{{kIndices, 0}, {kAxis, 1}}},
+                          {rows, 64});
+  };
+  kernels({dense(embedded(), 8), embedded()});
+  std::vector<DType> tables;
+  for (const ir::Buffer& each : made.buffers) {
+    if (each.size == 1 << 20) tables.push_back(each.dtype);
+  }
+  EXPECT_THAT(tables, testing::UnorderedElementsAre(DType::kFloat16, DType::kFloat32));
+}
+
 TEST_F(NarrowTest, DoublesAreLeftAlone) {
   const ir::Value x = input({8, 8}, DType::kFloat64);
   ASSERT_THAT(kernels({builder.product(builder.product(x, x), x)}), ElementsAre("product", "product"));
