@@ -16,7 +16,8 @@
 #include <string_view>
 #include <vector>
 
-namespace glowplug::inline v1 {
+namespace glowplug {
+inline namespace v1 {
 
 class Exception : public std::runtime_error {
  public:
@@ -176,4 +177,5 @@ class Session {
   std::shared_ptr<glowplug_session> session_;
 };
 
-}  // namespace glowplug::inline v1
+}  // namespace v1
+}  // namespace glowplug

@@ -15,11 +15,11 @@ from support import (
     GPU,
     LOOK_UP,
     ONNX_CASES,
-    needs_onnx_cases,
     SUBTRACT,
     assert_same,
     model_bytes,
     needs_gpu,
+    needs_onnx_cases,
     random_floats,
     without_gpu,
 )

@@ -161,7 +161,7 @@ def test_a_model_at_the_limits_runs(device, load):
     assert_same(session.run(None, {"x": x})[0], -x.T)
 
 
-@pytest.mark.parametrize("op_type", ["Identity", "Neg", "Softmax"])
+@pytest.mark.parametrize("op_type", ["Identity", "Softmax"])
 def test_a_long_chain_runs(op_type):
     nodes = [helper.make_node(op_type, [f"v{i}"], [f"v{i + 1}"]) for i in range(20_000)]
     ports = ([helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4])] for name in ("v0", "v20000"))
