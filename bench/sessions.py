@@ -49,13 +49,13 @@ def _measure(runner: str, case: Case, load: Callable[[], Any], on_gpu: bool) -> 
     yield time.perf_counter() - start
     first_error = case.error(first_outputs)
     while True:
-        wall_ms = _median_ms(session, inputs)
+        wall_ms = median_ms(session, inputs)
         device_ms = session.measure_engine(inputs) * 1e3 if on_gpu else None
         # Steady calls replay a graph where the first launched directly, so both are checked.
         yield Round(runner, max(first_error, case.error(session.run(None, inputs))), wall_ms, device_ms)
 
 
-def _median_ms(session: Any, inputs: Arrays) -> float:
+def median_ms(session: Any, inputs: Arrays) -> float:
     session.run(None, inputs)
     times: list[float] = []
     deadline = time.perf_counter() + _ROUND_SECONDS

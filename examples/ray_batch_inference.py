@@ -2,6 +2,7 @@
 
 Usage: ray_batch_inference.py MODEL INPUT_FOLDER OUTPUT_FOLDER [--workers N] [--gpus-per-worker G]
 
+MODEL is best the result of `glowplug compile --embed`, so that all workers share its kernels too.
 Each input of the model is read from the column of its name, and each output becomes a column beside the others.
 """
 

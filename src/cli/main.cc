@@ -211,6 +211,26 @@ void add_test_flags(CLI::App& command, TestSettings& settings, Options& options)
   command.add_flag("-A,-M,-x", "No effect: these tune parts of ONNX Runtime that Glowplug does not have");
 }
 
+void add_compile_command(CLI::App& app, ModelRequest& request) {
+  Options& options = request.options;
+  CLI::App& command = add_command(app, "compile", "Write a model together with its GPU kernels", options);
+  const auto add = [&](const char* flag, const char* value, const char* help, std::vector<const char*> keys) {
+    const auto apply = [&options, keys = std::move(keys)](const std::string& text) {
+      for (const char* key : keys) options.set(key, text);
+    };
+    command.add_option_function<std::string>(flag, apply, help)->type_name(value);
+  };
+  command.add_option("model", request.model, "An .onnx file")->type_name("FILE")->required();
+  add("-o,--output", "FILE", "Where to write it; NAME_ctx.onnx beside the model by default", {"context_file"});
+  add("--arch", "sm_XX,...", "Architectures to compile for; the card's by default", {"context_archs"});
+  add("--shapes", "NAME:AxB,...", "Shapes to compile for, in place of the profile_* options",
+      {"profile_min_shapes", "profile_opt_shapes", "profile_max_shapes"});
+  command.add_flag("--embed", options.context_embed, "Write one file, with no side file");
+  command.add_flag("--strip-weights", options.context_strip_weights, "Leave the original model out");
+  command.preparse_callback([&options](size_t) { options.gpu_tune = true; });
+  command.callback([&] { fmt::print("Wrote {}\n", Session::compile(request.model, options).string()); });
+}
+
 int parse_and_execute(int argc, char** argv) {
   ModelRequest request;
   RunSettings run_settings;
@@ -256,6 +276,8 @@ int parse_and_execute(int argc, char** argv) {
     doctor(request.options);
   });
 
+  add_compile_command(app, request);
+
   CLI::App& cache_command = *app.add_subcommand("cache", "Manage the cache of compiled kernels")->require_subcommand(1);
   const auto add_cache_action = [&](const char* name, const char* description, void (*action)(const Options&)) {
     cache_command.add_subcommand(name, description)
@@ -285,7 +307,7 @@ int parse_and_execute(int argc, char** argv) {
     return app.exit(help_or_version);
   }
   if (app.get_subcommands().empty())
-    throw CLI::RequiredError("A command (run, bench, explain, test, doctor, cache or operators)");
+    throw CLI::RequiredError("A command (run, bench, explain, test, doctor, compile, cache or operators)");
   if (std::fflush(stdout) != 0) fail(ErrorKind::kInvalidArgument, "cannot write to standard output");
   return status;
 }

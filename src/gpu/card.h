@@ -53,7 +53,7 @@ class Card {
 
   template <class Handle, class Destroy>
   Owned<Handle> own(Handle handle, Destroy destroy) const {
-    return {handle, [context = context_, destroy](Handle doomed) {
+    return {handle, [context = context_, destroy = std::move(destroy)](Handle doomed) {
               // This fails only once the process is exiting, when the driver has freed everything itself.
               if (driver().cuCtxPushCurrent(context) != CUDA_SUCCESS) return;
               destroy(doomed);

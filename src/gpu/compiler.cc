@@ -105,8 +105,8 @@ void add_nvrtc_directory(const std::string& directory) {
 
 std::string nvrtc_version(int newest_cuda) { return nvrtc(newest_cuda).version; }
 
-std::string describe_toolchain(const CompileTarget& target) {
-  std::string text = "NVRTC " + nvrtc_version(target.newest_cuda);
+std::string describe_target(const CompileTarget& target) {
+  std::string text = "flags";
   for (const std::string& flag : flags_for(target)) text += " " + flag;
   for (const Skeleton& skeleton : skeletons()) text += fmt::format("\n{} {}", skeleton.name, digest(skeleton.text));
   return text;

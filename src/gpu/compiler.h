@@ -13,8 +13,8 @@ struct CompileTarget {
 // Compiles a generated source, which may include the skeletons, with NVRTC. Thread-safe.
 std::string compile_kernel(const std::string& source, const CompileTarget& target);
 
-// All but the source that decides what compile_kernel gives.
-std::string describe_toolchain(const CompileTarget& target);
+// The flags and skeletons that compile_kernel would use.
+std::string describe_target(const CompileTarget& target);
 
 // "13.0". Throws a kDevice Error that says what to install if there is no NVRTC that suits the driver.
 std::string nvrtc_version(int newest_cuda);

@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A file is named DIGEST.glowplug-KIND. It holds the digest of the rest, then heading_of(key), then the result.
+// A file is named DIGEST.glowplug-KIND.
 constexpr size_t kDigestLength = 32;
 constexpr std::string_view kExtension = ".glowplug-";
 constexpr std::string_view kUnfinished = "unfinished";
@@ -60,6 +60,18 @@ std::string digest(std::string_view text) {
                      hash_bytes(text.data(), text.size(), 2));
 }
 
+std::string seal(std::string_view key, std::string_view result) {
+  const std::string rest = heading_of(key).append(result);
+  return digest(rest) + rest;
+}
+
+std::optional<std::string> unseal(std::string_view key, std::string_view entry) {
+  const std::string_view rest = entry.substr(std::min(kDigestLength, entry.size()));
+  const std::string heading = heading_of(key);
+  if (!rest.starts_with(heading) || !entry.starts_with(digest(rest))) return {};
+  return std::string(rest.substr(heading.size()));
+}
+
 DiskCache::DiskCache(const Settings& settings) : max_bytes_(settings.max_bytes) {
   if (!settings.enabled) return;
   const fs::path named = settings.folder.empty() ? path_in("GLOWPLUG_CACHE_DIR") : settings.folder;
@@ -77,13 +89,9 @@ std::optional<std::string> DiskCache::find(std::string_view kind, std::string_vi
   if (folder_.empty() || !is_trusted(path)) return {};
   std::ostringstream file;
   file << std::ifstream(path, std::ios::binary).rdbuf();
-  const std::string_view whole = file.view();
-  const std::string_view rest = whole.substr(std::min(kDigestLength, whole.size()));
-  const std::string heading = heading_of(key);
-  if (!rest.starts_with(heading) || !whole.starts_with(digest(rest))) return {};
   std::error_code read_only;
   fs::last_write_time(path, fs::file_time_type::clock::now(), read_only);
-  return std::string(rest.substr(heading.size()));
+  return unseal(key, file.view());
 }
 
 // A folder that the user has named follows the umask, so that it can be handed to another user.
@@ -97,9 +105,8 @@ void DiskCache::store(std::string_view kind, std::string_view key, std::string_v
   const fs::path draft = path_of(kUnfinished, fmt::format("{} {} {}", random(), random(), key));
   try {
     make_folder();
-    const std::string rest = heading_of(key).append(result);
     std::ofstream file(draft, std::ios::binary);
-    file << digest(rest) << rest;
+    file << seal(key, result);
     file.close();
     if (!file) throw std::system_error(errno, std::generic_category());
     fs::rename(draft, path_of(kind, key));

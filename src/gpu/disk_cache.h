@@ -49,6 +49,10 @@ class DiskCache {
   mutable std::once_flag warned_;
 };
 
+// An entry holds its key and a checksum. unseal gives nothing if either is wrong.
+std::string seal(std::string_view key, std::string_view result);
+std::optional<std::string> unseal(std::string_view key, std::string_view entry);
+
 // A 128-bit hash, in hexadecimal.
 std::string digest(std::string_view text);
 

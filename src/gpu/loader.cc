@@ -22,6 +22,23 @@ std::shared_ptr<const Value> find_or_order(Map& known, const Key& key, const Sou
 
 }  // namespace
 
+Loader::Loader(const Card* card, CompileTarget target, const DiskCache::Settings& cache, std::shared_ptr<Bundle> bundle,
+               bool use_nvrtc)
+    : card_(card),
+      target_(target),
+      target_key_(describe_target(target) + "\n"),
+      bundle_(bundle ? std::move(bundle) : std::make_shared<Bundle>(Bundle::Entries())),
+      cache_(cache) {
+  try {
+    if (!use_nvrtc) fail(ErrorKind::kDevice, "gpu_nvrtc is false");
+    nvrtc_ = nvrtc_version(target.newest_cuda);
+  } catch (const Error& error) {
+    if (bundle_->find(target_key_)) return;
+    if (bundle_->entries().empty()) throw;
+    throw error.within(fmt::format("the model was not compiled for sm_{} by this release", target.arch));
+  }
+}
+
 std::vector<LoadedKernel> Loader::load(std::vector<Kernel> kernels) {
   const std::lock_guard lock(mutex_);
   std::erase_if(functions_, [](const auto& entry) { return entry.second.expired(); });
@@ -51,8 +68,10 @@ std::vector<LoadedKernel> Loader::load(std::vector<Kernel> kernels) {
 
 Function Loader::build(const Kernel& kernel) {
   log(LogLevel::kVerbose, kernel.source);
-  const std::string key = toolchain_ + "\n" + kernel.source;
-  if (const auto image = cache_.find(DiskCache::kKernel, key)) {
+  const std::string key = fmt::format("NVRTC {}, {}{}", nvrtc_, target_key_, kernel.source);
+  for (const bool is_bundled : {true, false}) {
+    const auto image = is_bundled ? bundle_->find(target_key_ + kernel.source) : cache_.find(DiskCache::kKernel, key);
+    if (!image) continue;
     try {
       Function function = load_image(kernel, *image);
       ++cache_hits_;
@@ -61,6 +80,7 @@ Function Loader::build(const Kernel& kernel) {
       log(LogLevel::kInfo, fmt::format("compiling a cached kernel again: {}", error.what()));
     }
   }
+  if (nvrtc_.empty()) return {.failure = "the compiled model has no kernel for these shapes, and there is no NVRTC"};
   std::string image;
   try {
     image = compile_kernel(kernel.source, target_);
@@ -73,8 +93,9 @@ Function Loader::build(const Kernel& kernel) {
 }
 
 Function Loader::load_image(const Kernel& kernel, const std::string& image) const {
-  if (card_ == nullptr) return {};
-  Function function{card_->load_module(image)};
+  Function function{.image = bundle_->is_recording() ? image : ""};
+  if (card_ == nullptr) return function;
+  function.module = card_->load_module(image);
   const Card::Scope scope(*card_);
   const auto set = [&](CUfunction_attribute attribute, int value) {
     check(driver().cuFuncSetAttribute(function.handle, attribute, value), "configuring a kernel");

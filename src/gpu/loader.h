@@ -5,9 +5,9 @@
 #include <span>
 #include <unordered_map>
 
+#include "gpu/bundle.h"
 #include "gpu/card.h"
 #include "gpu/compiler.h"
-#include "gpu/disk_cache.h"
 #include "gpu/kernel.h"
 #include "provider/provider.h"
 
@@ -17,6 +17,7 @@ struct Function {
   Owned<CUmodule> module;
   CUfunction handle = nullptr;
   std::string failure;  // why it did not compile
+  std::string image;    // kept only for a bundle that is recording
 };
 
 struct DeviceWeights {
@@ -36,12 +37,20 @@ struct LoadedKernel {
 class Loader {
  public:
   // With no card, kernels are only compiled.
-  Loader(const Card* card, CompileTarget target, const DiskCache::Settings& cache)
-      : card_(card), target_(target), toolchain_(describe_toolchain(target)), cache_(cache) {}
+  // `bundle` may be null. Throws if NVRTC is missing, unless the bundle has kernels for the target.
+  Loader(const Card* card, CompileTarget target, const DiskCache::Settings& cache, std::shared_ptr<Bundle> bundle,
+         bool use_nvrtc);
   std::vector<LoadedKernel> load(std::vector<Kernel> kernels);
+  // Puts the kernel into the bundle, if that is recording.
+  void record(const LoadedKernel& loaded) const {
+    bundle_->record(target_key_ + loaded.kernel.source, loaded.function->image);
+  }
 
   const Card* card() const { return card_; }
-  const std::string& toolchain() const { return toolchain_; }
+  const std::string& nvrtc() const { return nvrtc_; }  // its version, or empty if it is missing
+  // Keys in the cache and the bundle start with this.
+  const std::string& target_key() const { return target_key_; }
+  Bundle& bundle() const { return *bundle_; }
   const DiskCache& cache() const { return cache_; }
   ProviderCounters counters() const { return {compiled_, cache_hits_, card_ ? card_->allocated_bytes() : 0}; }
 
@@ -52,7 +61,9 @@ class Loader {
 
   const Card* card_;
   CompileTarget target_;
-  std::string toolchain_;
+  std::string target_key_;
+  std::string nvrtc_;
+  std::shared_ptr<Bundle> bundle_;
   DiskCache cache_;
   std::atomic<uint64_t> compiled_ = 0;
   std::atomic<uint64_t> cache_hits_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <sstream>
 
 #include "core/log.h"
 #include "gpu/codegen/kernels.h"
@@ -71,7 +72,14 @@ class GpuProvider final : public Provider {
       : settings_(settings),
         card_(open_card(settings)),
         spec_(spec_for(settings, card_)),
-        loader_(card(), target_for(spec_, card_), settings.cache) {}
+        loader_(card(), target_for(spec_, card_), settings.cache, settings.bundle, settings.use_nvrtc) {
+    // Kernels depend on the number of SMs, so where no others can be built, this card stands in for the bundle's.
+    std::istringstream made_for(loader_.bundle().find(loader_.target_key()).value_or("0 0"));
+    int sm_count = 0;
+    made_for >> sm_count >> has_tuned_bundle_;
+    if (!builds_kernels()) spec_.sm_count = sm_count;
+    loader_.bundle().record(loader_.target_key(), fmt::format("{} {:d}", spec_.sm_count, tunes()));
+  }
 
   std::string device_name() const override { return card_ ? card_->info().name : settings_.arch; }
   Memory memory() const override { return Memory::kDevice; }
@@ -104,7 +112,6 @@ class GpuProvider final : public Provider {
 
   std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) override {
     constexpr int kTunedCandidates = 16;
-    const bool tunes = settings_.tune && card_;
     const std::vector<Round> rounds = split_into_rounds(schedule, assumptions, spec_);
     Program program{.schedule = std::make_shared<const ir::Schedule>(std::move(schedule)),
                     .overlap = spec_.has_clusters() && !settings_.serial,
@@ -123,9 +130,9 @@ class GpuProvider final : public Provider {
                     guard_region(*program.schedule, region, assumptions),
                     rounds[i],
                     settings_.precision == Precision::kTf32};
-      candidates.push_back(candidates_for(job, tunes ? kTunedCandidates : 1));
+      candidates.push_back(candidates_for(job, tunes() || has_tuned_bundle_ ? kTunedCandidates : 1));
     }
-    select_kernels(program, std::move(candidates), loader_, assumptions.examples());
+    select_kernels(program, std::move(candidates), loader_, assumptions.examples(), tunes());
     return make_engine(card(), std::move(program));
   }
 
@@ -152,6 +159,8 @@ class GpuProvider final : public Provider {
     check(driver().cuStreamSynchronize(CU_STREAM_PER_THREAD), "copying");
   }
 
+  bool builds_kernels() const override { return !loader_.nvrtc().empty(); }
+
   void await_application() override {
     if (settings_.application_stream == 0 || !card_) return;
     const Card::Scope scope(*card_);
@@ -175,12 +184,14 @@ class GpuProvider final : public Provider {
     return kernels;
   }
 
+  bool tunes() const { return settings_.tune && card_ && builds_kernels(); }
   const Card* card() const { return card_ ? &*card_ : nullptr; }
 
   Settings settings_;
   std::optional<Card> card_;
   DeviceSpec spec_;
   Loader loader_;
+  bool has_tuned_bundle_ = false;
   std::shared_ptr<TensorPool> pool_ = std::make_shared<TensorPool>();
 };
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/precision.h"
-#include "gpu/disk_cache.h"
+#include "gpu/bundle.h"
 #include "provider/provider.h"
 
 namespace glowplug::gpu {
@@ -28,6 +28,9 @@ struct Settings {
   size_t memory_limit = 0;
   uintptr_t application_stream = 0;
   DiskCache::Settings cache;
+  // Of a compiled model. If it was made for this card's architecture, NVRTC may be missing.
+  std::shared_ptr<Bundle> bundle;
+  bool use_nvrtc = true;
 };
 
 // Throws a kDevice Error that says what is missing and how to get it.

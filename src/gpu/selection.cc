@@ -42,12 +42,10 @@ std::vector<std::vector<LoadedKernel>> load_candidates(Candidates candidates, co
 
 std::string name_in_cache(const Kernel& kernel) { return digest(kernel.tactic + "\n" + kernel.source); }
 
-// All that the timings depend on.
+// All that the timings depend on, but for the machine.
 std::string tuning_key(const Program& program, const Candidates& candidates, const Loader& loader,
                        std::span<const int64_t> symbols) {
-  const CardInfo& card = loader.card()->info();
-  std::string key = fmt::format("{}, {} SMs, driver {}, overlap {}, serial {}\n{}\n", card.name, card.spec.sm_count,
-                                driver().version, program.overlap, program.serial, loader.toolchain());
+  std::string key = fmt::format("{}overlap {}, serial {}\n", loader.target_key(), program.overlap, program.serial);
   for (const std::vector<Kernel>& options : candidates) {
     std::string region;
     for (const Kernel& kernel : options) {
@@ -59,34 +57,45 @@ std::string tuning_key(const Program& program, const Candidates& candidates, con
   return key;
 }
 
+std::string machine_key(const Loader& loader) {
+  const CardInfo& card = loader.card()->info();
+  return fmt::format("{}, {} SMs, driver {}, NVRTC {}, ", card.name, card.spec.sm_count, driver().version,
+                     loader.nvrtc());
+}
+
+// A region that has no name in `choices` keeps its first.
 void keep_chosen(Candidates& candidates, const std::string& choices) {
   std::istringstream names(choices);
   for (std::vector<Kernel>& options : candidates) {
     std::string name;
     names >> name;
-    if (const auto chosen = std::ranges::find(options, name, name_in_cache); chosen != options.end()) {
-      options = {*chosen};
-    }
+    const auto chosen = std::ranges::find(options, name, name_in_cache);
+    options = {chosen != options.end() ? *chosen : options.front()};
   }
 }
 
 }  // namespace
 
-void select_kernels(Program& program, Candidates candidates, Loader& loader, std::span<const int64_t> symbols) {
+void select_kernels(Program& program, Candidates candidates, Loader& loader, std::span<const int64_t> symbols,
+                    bool may_time) {
   const bool has_choice = std::ranges::any_of(candidates, [](const auto& options) { return options.size() > 1; });
   const std::string key = has_choice ? tuning_key(program, candidates, loader, symbols) : "";
-  const auto remembered = has_choice ? loader.cache().find(DiskCache::kTuning, key) : std::nullopt;
-  if (remembered) keep_chosen(candidates, *remembered);
+  std::optional<std::string> choices = has_choice ? loader.bundle().find(key) : std::nullopt;
+  if (has_choice && !choices)
+    choices = may_time ? loader.cache().find(DiskCache::kTuning, machine_key(loader) + key) : "";
+  if (choices) keep_chosen(candidates, *choices);
 
   const auto loaded = load_candidates(std::move(candidates), *program.schedule, loader);
   for (const std::vector<LoadedKernel>& options : loaded) program.kernels.push_back(options.front());
-  if (!has_choice || remembered) return;
-
-  tune(program, loaded, *loader.card(), symbols);
-  std::string choices;
-  for (const LoadedKernel& chosen : program.kernels) choices += name_in_cache(chosen.kernel) + "\n";
-  loader.cache().store(DiskCache::kTuning, key, choices);
-  loader.cache().shrink();
+  if (has_choice && !choices) {
+    tune(program, loaded, *loader.card(), symbols);
+    choices.emplace();
+    for (const LoadedKernel& chosen : program.kernels) *choices += name_in_cache(chosen.kernel) + "\n";
+    loader.cache().store(DiskCache::kTuning, machine_key(loader) + key, *choices);
+    loader.cache().shrink();
+  }
+  if (has_choice) loader.bundle().record(key, *choices);
+  for (const LoadedKernel& chosen : program.kernels) loader.record(chosen);
 }
 
 }  // namespace glowplug::gpu

@@ -224,20 +224,43 @@ Metadata metadata_of(const onnx::ModelProto& proto) {
   return metadata;
 }
 
-LoadedModel load(const std::shared_ptr<const FileBytes>& file, std::optional<std::filesystem::path> path) {
-  if (file->view().empty()) fail(ErrorKind::kInvalidModel, "the model is empty");
-  if (is_tensorrt_engine(file->view())) {
+// The model lies in the last of the source's files.
+LoadedModel load(ModelSource source, const ContextPlaces& places, const onnx::ModelProto* compiled = nullptr) {
+  google::protobuf::Arena arena;
+  auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
+  std::vector<std::string_view> weights = parse_model(source.model, proto);
+  const auto path = source.paths.empty() ? std::nullopt : std::optional(source.paths[0]);
+  const auto context_path = path || places.file.empty() ? path : places.file;
+  if (compiled != nullptr) {
+    adopt_interface(*compiled, proto);
+  } else if (auto original = open_context_model(proto, context_path, places.original_folder)) {
+    return load(std::move(*original), {}, &proto);
+  }
+  check_model_size(proto);
+  inline_functions(proto);
+  WeightStore store(source.files.back(), std::move(weights), path, source.external_data);
+  Model model = Converter(proto, store).convert(*proto.mutable_graph());
+  for (const auto& [location, file] : store.external_files()) {
+    source.external_data[location] = source.files.emplace_back(file)->view();
+    source.paths.push_back(source.paths[0].parent_path() / location);
+  }
+  return {std::move(model), metadata_of(proto), std::move(source)};
+}
+
+}  // namespace
+
+std::vector<std::string_view> parse_model(std::string_view bytes, onnx::ModelProto& proto) {
+  if (bytes.empty()) fail(ErrorKind::kInvalidModel, "the model is empty");
+  if (is_tensorrt_engine(bytes)) {
     fail(ErrorKind::kUnsupported,
          "this is a TensorRT engine, which only TensorRT runs: give the ONNX model that it was built from");
   }
-  google::protobuf::Arena arena;
-  auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
   Skeleton skeleton;
-  if (is_text(file->view())) {
-    check_text_nesting(file->view());
-    parse_text(file->view(), proto);
+  if (is_text(bytes)) {
+    check_text_nesting(bytes);
+    parse_text(bytes, proto);
   } else {
-    skeleton = skip_weights(file->view());
+    skeleton = skip_weights(bytes);
     if (!proto.ParseFromString(skeleton.message))
       fail(ErrorKind::kInvalidModel, "damaged, nested too deeply, or not an ONNX model");
   }
@@ -245,21 +268,17 @@ LoadedModel load(const std::shared_ptr<const FileBytes>& file, std::optional<std
     fail(ErrorKind::kInvalidModel, "truncated, or not an ONNX model: it has no {}",
          proto.has_graph() ? "opset_import" : "graph");
   }
-  check_model_size(proto);
-  inline_functions(proto);
-  WeightStore store(file, std::move(skeleton.weights), std::move(path));
-  return {Converter(proto, store).convert(*proto.mutable_graph()), metadata_of(proto)};
+  return std::move(skeleton.weights);
 }
 
-}  // namespace
-
-LoadedModel load_file(const std::filesystem::path& path) {
+LoadedModel load_file(const std::filesystem::path& path, const ContextPlaces& places) {
   const auto file = std::make_shared<const FileBytes>(path);
-  return within(path.string(), [&] { return load(file, path); });
+  return within(path.string(), [&] { return load({.model = file->view(), .files = {file}, .paths = {path}}, places); });
 }
 
-LoadedModel load_bytes(std::string bytes) {
-  return load(std::make_shared<const FileBytes>(std::move(bytes)), std::nullopt);
+LoadedModel load_bytes(std::string bytes, const ContextPlaces& places) {
+  const auto file = std::make_shared<const FileBytes>(std::move(bytes));
+  return load({.model = file->view(), .files = {file}}, places);
 }
 
 }  // namespace glowplug::importer

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "onnx/context_model.h"
 #include "onnx/registry.h"
 
 namespace glowplug::importer {
@@ -95,6 +96,11 @@ Node Schemas::identify(onnx::NodeProto& proto) {
   const std::string domain = canonical_domain(proto.domain());
   const std::string name = domain.empty() ? proto.op_type() : domain + "." + proto.op_type();
   if (name == "com.microsoft.EPContext") {
+    const auto is_ours = [](const auto& each) { return each.name() == "source" && each.s() == kContextSource; };
+    if (std::ranges::any_of(proto.attribute(), is_ours)) {
+      fail(ErrorKind::kUnsupported,
+           "it is a compiled part of a larger model: load that in ONNX Runtime, with the plugin");
+    }
     fail(ErrorKind::kUnsupported,
          "it holds another runtime's compiled engine: give the ONNX model that it was built from");
   }

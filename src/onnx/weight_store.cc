@@ -35,8 +35,11 @@ bool is_inside(const fs::path& file, const fs::path& folder) {
 }  // namespace
 
 WeightStore::WeightStore(std::shared_ptr<const FileBytes> model_file, std::vector<std::string_view> skipped,
-                         std::optional<fs::path> model_path)
-    : model_file_(std::move(model_file)), skipped_(std::move(skipped)), model_path_(std::move(model_path)) {}
+                         std::optional<fs::path> model_path, Sections packed)
+    : model_file_(std::move(model_file)),
+      skipped_(std::move(skipped)),
+      model_path_(std::move(model_path)),
+      packed_(std::move(packed)) {}
 
 WeightStore::Bytes WeightStore::find(const Entries& entries, size_t size) {
   if (const size_t index = number_at(entries, kSkippedDataKey, skipped_.size()); index < skipped_.size()) {
@@ -44,12 +47,13 @@ WeightStore::Bytes WeightStore::find(const Entries& entries, size_t size) {
   }
   const auto location = entries.find("location");
   if (location == entries.end()) fail(ErrorKind::kInvalidModel, "its external data has no location");
-  auto& file = external_[location->second];
-  if (!file) file = std::make_shared<FileBytes>(resolve(location->second));
+  const auto packed = packed_.find(location->second);
+  auto& file = packed != packed_.end() ? model_file_ : external_[location->second];
+  if (!file) file = std::make_shared<FileBytes>(resolve_external(model_path_, location->second));
 
   const size_t offset = number_at(entries, "offset", 0);
   const size_t length = number_at(entries, "length", size);
-  const std::string_view all = file->view();
+  const std::string_view all = packed != packed_.end() ? packed->second : file->view();
   if (offset > all.size() || length > all.size() - offset) {
     fail(ErrorKind::kInvalidModel, "it needs {} bytes at offset {} of '{}', which has only {}", length, offset,
          location->second, all.size());
@@ -57,8 +61,8 @@ WeightStore::Bytes WeightStore::find(const Entries& entries, size_t size) {
   return {all.substr(offset, length), owner_of(file)};
 }
 
-fs::path WeightStore::resolve(const std::string& location) const {
-  if (!model_path_) {
+fs::path resolve_external(const std::optional<fs::path>& model_path, const std::string& location) {
+  if (!model_path) {
     fail(ErrorKind::kInvalidArgument, "its data is in the file '{}', so the model must be loaded by its path",
          location);
   }
@@ -70,10 +74,10 @@ fs::path WeightStore::resolve(const std::string& location) const {
   };
   const fs::path relative = fs::path(location).lexically_normal();
   if (!relative.empty() && relative.is_relative() && *relative.begin() != "..") {
-    const fs::path folder = resolved(fs::absolute(*model_path_).parent_path());
+    const fs::path folder = resolved(fs::absolute(*model_path).parent_path());
     fs::path file = resolved(folder / relative);
     // In a Hugging Face cache, the model and its data are both links into one folder of blobs.
-    const bool is_near = is_inside(file, folder) || is_inside(file, resolved(*model_path_).parent_path());
+    const bool is_near = is_inside(file, folder) || is_inside(file, resolved(*model_path).parent_path());
     if (is_near && fs::is_regular_file(file)) return file;
   }
   fail(ErrorKind::kInvalidModel, "the external data '{}' is not a file inside the model's folder", location);
@@ -81,7 +85,7 @@ fs::path WeightStore::resolve(const std::string& location) const {
 
 std::vector<std::shared_ptr<const FileBytes>> WeightStore::files() const {
   std::vector<std::shared_ptr<const FileBytes>> files;
-  if (!skipped_.empty()) files.push_back(model_file_);
+  if (!skipped_.empty() || !packed_.empty()) files.push_back(model_file_);
   for (const auto& [location, file] : external_) files.push_back(file);
   return files;
 }

@@ -20,21 +20,22 @@ bool can_copy(const OrtDataTransferImpl* /*self*/, const OrtMemoryDevice* source
   return (is_card(source) || is_card(target)) && is_reachable(source) && is_reachable(target);
 }
 
-void copy_value(const OrtValue* source, OrtValue* target) {
+int card_between(const OrtValue* source, const OrtValue* target) {
   const OrtEpApi& api = Ort::GetEpApi();
   const OrtMemoryDevice* from = api.Value_GetMemoryDevice(source);
-  const auto card =
-      static_cast<int>(api.MemoryDevice_GetDeviceId(is_card(from) ? from : api.Value_GetMemoryDevice(target)));
-  const Ort::ConstValue value(source);
-  wait_for_default_stream(card);
-  copy_with_card(card, Ort::UnownedValue(target).GetTensorMutableRawData(), value.GetTensorRawData(),
-                 value.GetTensorSizeInBytes());
+  return static_cast<int>(api.MemoryDevice_GetDeviceId(is_card(from) ? from : api.Value_GetMemoryDevice(target)));
 }
 
 OrtStatus* copy_tensors(OrtDataTransferImpl* /*self*/, const OrtValue** sources, OrtValue** targets,
                         OrtSyncStream** /*streams*/, size_t count) noexcept {
   return to_status([&] {
-    for (size_t i = 0; i < count; ++i) copy_value(sources[i], targets[i]);
+    for (size_t i = 0; i < count; ++i) {
+      const Ort::ConstValue source(sources[i]);
+      copy_on_default_stream(card_between(sources[i], targets[i]),
+                             Ort::UnownedValue(targets[i]).GetTensorMutableRawData(), source.GetTensorRawData(),
+                             source.GetTensorSizeInBytes());
+    }
+    for (size_t i = 0; i < count; ++i) wait_for_default_stream(card_between(sources[i], targets[i]));
   });
 }
 

@@ -3,8 +3,12 @@
 #include <fmt/ranges.h>
 
 #include "gpu/provider.h"
+#include "ort_plugin/context_nodes.h"
 #include "ort_plugin/fused_node.h"
+#include "ort_plugin/graph_export.h"
+#include "ort_plugin/partition_options.h"
 #include "ort_plugin/partitions.h"
+#include "session/ort_providers.h"
 
 namespace glowplug::ort_plugin {
 namespace {
@@ -14,11 +18,17 @@ Options read_options(const OrtSessionOptions* session_options) {
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session_options, &entries));
   Options options{.device = Device::kGpu};
-  for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
+  const auto pairs = Ort::KeyValuePairs(entries).GetKeyValuePairs();
+  for (const auto& [key, value] : pairs) {
     if (key.starts_with(kPrefix)) options.set(key.substr(kPrefix.size()), value);
-    if (key == "ep.context_enable" && value == "1") {
-      fail(ErrorKind::kUnsupported, "ep.context_enable is set, but the plugin writes no EPContext models");
-    }
+  }
+  if (options.context_enable || options.context_embed || !options.context_file.empty()) {
+    fail(ErrorKind::kInvalidArgument,
+         "ONNX Runtime writes the compiled model, so set the session entries ep.context_enable, ep.context_file_path "
+         "and ep.context_embed_mode in place of the provider's options");
+  }
+  for (const auto& [key, value] : pairs) {
+    if (key.starts_with("ep.context_") || key.starts_with("session.")) apply_session_entry(options, key, value);
   }
   return options;
 }
@@ -43,15 +53,22 @@ ExecutionProvider::ExecutionProvider(const OrtSessionOptions* session_options, s
     return to_status([&] { static_cast<ExecutionProvider*>(self)->claim(Ort::ConstGraph(graph), support); });
   };
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** nodes, size_t count, OrtNodeComputeInfo** results,
-               OrtNode**) noexcept {
-    return to_status([&] { static_cast<ExecutionProvider*>(self)->compile(graphs, nodes, count, results); });
+               OrtNode** contexts) noexcept {
+    return to_status([&] { static_cast<ExecutionProvider*>(self)->compile(graphs, nodes, count, results, contexts); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
     for (size_t i = 0; i < count; ++i) delete static_cast<FusedNode*>(nodes[i]);
   };
 }
 
-void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) const {
+void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
+  const bool is_body = graph.GetParentNode() != nullptr;
+  model_inputs_.clear();
+  for (const auto& input : graph.GetInputs()) {
+    if (!is_body && input.IsRequiredGraphInput()) model_inputs_.insert(input.GetName());
+  }
+  // ONNX Runtime can write no EPContext node inside an If or a Loop. Their bodies are claimed when its file is loaded.
+  if (options_.context_enable && is_body) return;
   const OrtNodeFusionOptions fusion{.ort_version_supported = ORT_API_VERSION, .drop_constant_initializers = true};
   for (const auto& nodes : choose_partitions(graph, options_)) {
     Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &fusion));
@@ -59,19 +76,24 @@ void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* supp
 }
 
 void ExecutionProvider::compile(const OrtGraph** graphs, const OrtNode** nodes, size_t count,
-                                OrtNodeComputeInfo** results) const {
-  // The partitions already follow these.
-  Options options = options_;
-  options.op_types_to_exclude.clear();
-  options.nodes_to_exclude.clear();
-  options.min_subgraph_size = 1;
-
+                                OrtNodeComputeInfo** results, OrtNode** contexts) {
   std::vector<std::unique_ptr<FusedNode>> fused;
+  std::vector<Ort::Node> written;
   for (size_t i = 0; i < count; ++i) {
-    fused.push_back(
-        std::make_unique<FusedNode>(Ort::ConstGraph(graphs[i]), Ort::ConstNode(nodes[i]), options, memory_));
+    const Ort::ConstGraph graph(graphs[i]);
+    const Ort::ConstNode node(nodes[i]);
+    std::string model = export_partition(graph, node, model_inputs_);
+    Options options = options_for_partition(options_, node);
+    const std::filesystem::path path = graph.GetModelPath();
+    if (std::exchange(options.context_enable, false)) {
+      written.push_back(make_context_node(model, node, options, path, contexts_made_++));
+    } else if (!path.empty()) {
+      options.context_file = path;  // a side file lies beside it
+    }
+    fused.push_back(std::make_unique<FusedNode>(std::move(model), node, options, memory_));
   }
   for (size_t i = 0; i < count; ++i) results[i] = fused[i].release();
+  for (size_t i = 0; i < written.size(); ++i) contexts[i] = written[i].release();
 }
 
 }  // namespace glowplug::ort_plugin

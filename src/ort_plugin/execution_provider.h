@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "ort_plugin/ort.h"
 #include "session/options.h"
@@ -14,11 +15,14 @@ class ExecutionProvider : public OrtEp {
   ExecutionProvider(const OrtSessionOptions* session_options, std::optional<int> card);
 
  private:
-  void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) const;
-  void compile(const OrtGraph** graphs, const OrtNode** nodes, size_t count, OrtNodeComputeInfo** results) const;
+  void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support);
+  void compile(const OrtGraph** graphs, const OrtNode** nodes, size_t count, OrtNodeComputeInfo** results,
+               OrtNode** contexts);
 
   Options options_;
   Memory memory_;
+  int contexts_made_ = 0;
+  std::set<std::string> model_inputs_;  // empty while the graph last claimed, which compiles next, is a body
 };
 
 }  // namespace glowplug::ort_plugin

@@ -29,9 +29,7 @@ class Factory : public OrtEpFactory {
 
 // ONNX Runtime looks for GPUs in sysfs, where some virtual machines show none, so CUDA is asked.
 void Factory::find_cards() {
-  const gpu::Report report = gpu::report();
-  if (!report.problems.empty()) return;
-  for (const auto& card : report.cards) {
+  for (const auto& card : gpu::report().cards) {  // even without NVRTC, which a compiled model does not need
     const auto number = static_cast<int>(cards_.size());
     Ort::KeyValuePairs metadata;
     metadata.Add("Description", card.name.c_str());

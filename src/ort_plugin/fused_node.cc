@@ -1,13 +1,12 @@
 #include "ort_plugin/fused_node.h"
 
-#include "ort_plugin/graph_export.h"
 #include "session/foreign_tensors.h"
 
 namespace glowplug::ort_plugin {
 
-FusedNode::FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, const Options& options, Memory memory)
+FusedNode::FusedNode(std::string model, Ort::ConstNode node, const Options& options, Memory memory)
     : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION},
-      session_(Session::from_bytes(export_partition(graph, node), options)),
+      session_(Session::from_bytes(std::move(model), options)),
       device_id_(options.device_id),
       memory_(memory),
       copies_tensors_(memory == Memory::kDevice && session_.device() != Device::kGpu) {
@@ -50,7 +49,7 @@ void FusedNode::compute(Ort::KernelContext context) const {
   }
   std::vector<Destination> destinations;
   for (const PortInfo& output : session_.outputs()) {
-    destinations.push_back({output.name, memory_, std::bind_front(buffer, destinations.size())});
+    destinations.push_back({output.name, memory_, std::bind_front(buffer, destinations.size()), true});
   }
   session_.run_to(feeds, destinations);
 }

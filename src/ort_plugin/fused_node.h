@@ -9,7 +9,7 @@ namespace glowplug::ort_plugin {
 class FusedNode : public OrtNodeComputeInfo {
  public:
   // `memory` is where ONNX Runtime keeps the provider's tensors.
-  FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, const Options& options, Memory memory);
+  FusedNode(std::string model, Ort::ConstNode node, const Options& options, Memory memory);
 
  private:
   void compute(Ort::KernelContext context) const;

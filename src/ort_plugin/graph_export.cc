@@ -3,7 +3,6 @@
 #include <onnx/onnx_pb.h>
 
 #include <limits>
-#include <set>
 
 #include "onnx/schemas.h"
 
@@ -128,14 +127,13 @@ std::vector<std::optional<std::string>> refusals(Ort::ConstGraph graph, const st
   return reasons;
 }
 
-std::string export_partition(Ort::ConstGraph graph, Ort::ConstNode fused) {
+std::string export_partition(Ort::ConstGraph graph, Ort::ConstNode fused, const std::set<std::string>& model_inputs) {
   onnx::ModelProto model = empty_model(graph);
   onnx::GraphProto& proto = *model.mutable_graph();
   std::set<std::string> defined;
   for (const auto& input : fused.GetInputs()) {
-    // ONNX Runtime enforces the shapes of a model's inputs. Any other is a note, which may be stale.
-    const bool is_enforced = input.IsRequiredGraphInput() && fused.GetGraph().GetParentNode() == nullptr;
-    if (defined.insert(input.GetName()).second) export_port(input, is_enforced, *proto.add_input());
+    if (defined.insert(input.GetName()).second)
+      export_port(input, model_inputs.contains(input.GetName()), *proto.add_input());
   }
   for (const auto& output : fused.GetOutputs()) export_port(output, false, *proto.add_output());
   for (const auto& node : graph.GetNodes()) {

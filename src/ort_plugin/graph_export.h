@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@ namespace glowplug::ort_plugin {
 std::vector<std::optional<std::string>> refusals(Ort::ConstGraph graph, const std::vector<Ort::ConstNode>& nodes);
 
 // A serialised model of a partition, with the inputs and outputs of the node that replaces it.
-std::string export_partition(Ort::ConstGraph graph, Ort::ConstNode fused);
+// Only `model_inputs` keep their shapes, which ONNX Runtime enforces. Any other shape is a note, which may be stale.
+std::string export_partition(Ort::ConstGraph graph, Ort::ConstNode fused, const std::set<std::string>& model_inputs);
 
 }  // namespace glowplug::ort_plugin

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/log.h"
+#include "ort_plugin/context_nodes.h"
 #include "ort_plugin/graph_export.h"
 
 namespace glowplug::ort_plugin {
@@ -25,7 +26,7 @@ std::vector<bool> claims(Ort::ConstGraph graph, const std::vector<Ort::ConstNode
     const Ort::ConstNode node = nodes[claimed.size()];
     if (is_excluded(node, options)) reason = "the options exclude it";
     if (!node.GetEpName().empty()) reason = node.GetEpName() + " has it";
-    if (reason)
+    if (reason && !is_context_node(node))
       log(LogLevel::kInfo,
           fmt::format("{} '{}' is left to ONNX Runtime: {}", node.GetOperatorType(), node.GetName(), *reason));
     claimed.push_back(!reason);
@@ -61,6 +62,9 @@ std::vector<std::vector<const OrtNode*>> choose_partitions(Ort::ConstGraph graph
     if (claimed[i]) groups[stage].push_back(nodes[i]);
   }
   std::erase_if(groups, [&](const auto& group) { return std::ssize(group) < std::max(options.min_subgraph_size, 1); });
+  for (const Ort::ConstNode& node : nodes) {
+    if (is_context_node(node)) groups.push_back({node});
+  }
   return groups;
 }
 

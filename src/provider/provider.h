@@ -100,6 +100,8 @@ class Provider {
   // Between tensors in host memory or this provider's. Returns when the copy is complete.
   virtual void copy(const Tensor& source, const Tensor& target, const RowCopy& rows) = 0;
 
+  // False if it has only the kernels of a compiled model.
+  virtual bool builds_kernels() const { return true; }
   // Waits for the work that the application has queued on the device, which may make a call's inputs.
   virtual void await_application() {}
   // Frees the memory that is kept for later calls, other than the engines' own.

@@ -147,7 +147,7 @@ class Compiler {
       result.source = Variant::Result::FromFrame{binder_.source_of(*input)};
     } else {
       description.is_fresh = std::ranges::find(engine_outputs_, value) == engine_outputs_.end();
-      result.source = Variant::Result::FromEngine{port_for(value, is_wanted_on_host(id, value))};
+      result.source = Variant::Result::FromEngine{port_for(id, value)};
     }
     variant_->results.push_back(std::move(result));
   }
@@ -165,14 +165,14 @@ class Compiler {
            std::ranges::find(outputs, id, &importer::Port::id) != outputs.end();
   }
 
-  size_t port_for(ir::Value value, bool on_host) {
+  size_t port_for(ValueId id, ir::Value value) {
     const size_t port = std::ranges::find(engine_outputs_, value) - engine_outputs_.begin();
     if (port == engine_outputs_.size()) {
       const Memory memory = devices_.only_builds(device()) ? Memory::kHost : devices_.provider(device()).memory();
       engine_outputs_.push_back(value);
-      variant_->outputs.push_back({value->dtype, value->shape, memory});
+      variant_->outputs.push_back({id, value->dtype, value->shape, memory});
     }
-    if (on_host) variant_->outputs[port].memory = Memory::kHost;
+    if (is_wanted_on_host(id, value)) variant_->outputs[port].memory = Memory::kHost;
     return port;
   }
 

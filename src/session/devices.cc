@@ -10,7 +10,7 @@
 namespace glowplug::session {
 namespace {
 
-std::unique_ptr<Provider> make_gpu(const Options& options) {
+std::unique_ptr<Provider> make_gpu(const Options& options, const std::shared_ptr<gpu::Bundle>& bundle) {
   return gpu::make_provider({.device_id = options.device_id,
                              .precision = options.precision,
                              .arch = options.gpu_arch,
@@ -20,15 +20,17 @@ std::unique_ptr<Provider> make_gpu(const Options& options) {
                              .deterministic = options.deterministic,
                              .memory_limit = options.gpu_mem_limit,
                              .application_stream = options.user_compute_stream,
-                             .cache = {options.cache, options.cache_dir, options.cache_max_bytes}});
+                             .cache = {options.cache, options.cache_dir, options.cache_max_bytes},
+                             .bundle = bundle,
+                             .use_nvrtc = options.gpu_nvrtc});
 }
 
-std::unique_ptr<Provider> choose_gpu(const Options& options) {
+std::unique_ptr<Provider> choose_gpu(const Options& options, const std::shared_ptr<gpu::Bundle>& bundle) {
   if (options.device == Device::kCpu) return nullptr;
-  if (options.device == Device::kGpu || options.gpu_build_only || options.strict) return make_gpu(options);
+  if (options.device == Device::kGpu || options.gpu_build_only || options.strict) return make_gpu(options, bundle);
   if (options.device == Device::kAuto && gpu::report().cards.empty()) return nullptr;
   try {
-    return make_gpu(options);
+    return make_gpu(options, bundle);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kDevice) throw;
     log(LogLevel::kWarning, fmt::format("running on the CPU, since the GPU cannot be used: {}", error.what()));
@@ -62,7 +64,8 @@ void copy_rows(const Tensor& source, const Tensor& target, const RowCopy& rows) 
 
 }  // namespace
 
-Devices::Devices(Options options) : options_(std::move(options)), gpu_(choose_gpu(options_)) {
+Devices::Devices(Options options, const std::shared_ptr<gpu::Bundle>& bundle)
+    : options_(std::move(options)), gpu_(choose_gpu(options_, bundle)) {
   if (!gpu_ && options_.precision != Precision::kFp32) {
     log(LogLevel::kWarning, "a lower precision applies to the GPU; the CPU computes in fp32");
   }

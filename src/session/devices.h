@@ -7,18 +7,24 @@
 #include "provider/provider.h"
 #include "session/options.h"
 
+namespace glowplug::gpu {
+class Bundle;
+}
+
 namespace glowplug::session {
 
 // The providers of one session, and the copies between their memories.
 class Devices {
  public:
-  explicit Devices(Options options);
+  // `bundle` may be null.
+  Devices(Options options, const std::shared_ptr<gpu::Bundle>& bundle);
 
   const Options& options() const { return options_; }
   Device preferred() const { return gpu_ ? Device::kGpu : Device::kCpu; }
   // Whether engines for that device are built but cannot run.
   bool only_builds(Device device) const { return device == Device::kGpu && options_.gpu_build_only; }
   Provider& provider(Device device);
+  bool builds_kernels() const { return !gpu_ || gpu_->builds_kernels(); }
   void await_application();
   void trim();
   ProviderCounters counters() const { return gpu_ ? gpu_->counters() : ProviderCounters(); }

@@ -89,7 +89,7 @@ void Dispatcher::specialize_if_recurring(Plan& plan, Stage& stage, Frame& frame,
                                          const std::shared_ptr<const Variant>& nearest) {
   constexpr int kRecurringCalls = 3;
   // Other tactics may need the weights in another form, and a session that fits its limit must go on fitting.
-  if (devices_.options().gpu_mem_limit != 0 || devices_.options().gpu_build_only) return;
+  if (devices_.options().gpu_mem_limit != 0 || devices_.options().gpu_build_only || !devices_.builds_kernels()) return;
   const uint64_t key = size_class(*nearest, frame);
   if (stage.count_call(key) < kRecurringCalls || background_.is_busy()) return;
 
@@ -115,7 +115,9 @@ bool Dispatcher::widen(Stage& stage, const Variant& variant, const Overflow& ove
   const std::scoped_lock lock(stage.compiling);
   if (variant.widenings != stage.widened().count) return true;  // another call has been here first
   ++widenings_;
-  stage.has_overflowed = overflow.origins.empty() || variant.widenings + 1 == kMostWidenings;
+  // Without NVRTC there are only the kernels of a compiled model, whose wide ones are for whole segments.
+  stage.has_overflowed =
+      overflow.origins.empty() || variant.widenings + 1 == kMostWidenings || !devices_.builds_kernels();
   stage.widen(overflow.origins);
   const std::string where = overflow.origins.empty() ? "a value" : overflow.origins.back()->describe();
   const char* what = stage.has_overflowed ? "its part of the model" : "its kernel";

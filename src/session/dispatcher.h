@@ -14,6 +14,7 @@ struct Purpose {
   enum class Fit : uint8_t { kAny, kNear, kExact };
   Fit fit = Fit::kAny;
   bool has_real_data = true;  // so an overflow says something about later calls
+  bool is_wide = false;       // run as after an overflow
 };
 
 // Gives each call the variant of a stage that suits it best, and compiles those that are missing: at once if the call

@@ -56,7 +56,7 @@ void Execution::run(const importer::Graph& graph) {
 }
 
 std::shared_ptr<const Variant> Execution::run_segment(Stage& stage) {
-  bool has_overflowed = false;
+  bool has_overflowed = purpose_.is_wide;
   bool has_trimmed = false;
   for (;;) {
     std::shared_ptr<const Variant> variant;
@@ -85,10 +85,13 @@ void Execution::run_engine(const std::shared_ptr<const Variant>& variant) {
     frame_.inputs.push_back(variant->device == Device::kCpu ? frame_.on_host(id, devices_)
                                                             : std::get<Tensor>(frame_[id].live.datum));
   }
-  const bool stay_on_device = frame_.outputs_stay_on_device && variant->device == Device::kGpu;
+  const bool stay_on_device = frame_.device_outputs != nullptr && variant->device == Device::kGpu;
   for (const Variant::Output& output : variant->outputs) {
+    Extents extents = evaluate(output.shape, frame_.symbols);
+    auto callers = stay_on_device ? (*frame_.device_outputs)(output.id, output.dtype, extents) : std::nullopt;
     const Memory memory = stay_on_device ? Memory::kDevice : output.memory;
-    frame_.outputs.push_back(devices_.allocate(output.dtype, evaluate(output.shape, frame_.symbols), memory));
+    frame_.outputs.push_back(callers ? std::move(*callers)
+                                     : devices_.allocate(output.dtype, std::move(extents), memory));
   }
   const Call call{frame_.symbols, frame_.inputs, frame_.outputs};
   const bool only_explains = trace_ != nullptr && !trace_->measures && devices_.only_builds(variant->device);

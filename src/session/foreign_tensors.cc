@@ -48,6 +48,11 @@ void copy_with_card(int device_id, void* target, const void* source, size_t byte
 
 size_t bytes_in_use_on_card(int device_id) { return card_numbered(device_id).bytes_in_use(); }
 
+void copy_on_default_stream(int device_id, void* target, const void* source, size_t bytes) {
+  const gpu::Card::Scope scope(card_numbered(device_id));
+  gpu::copy_async(target, source, bytes, CU_STREAM_LEGACY);
+}
+
 void wait_for_default_stream(int device_id) {
   const gpu::Card::Scope scope(card_numbered(device_id));
   gpu::check(gpu::driver().cuStreamSynchronize(CU_STREAM_LEGACY), "waiting for the default stream");

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -24,6 +25,9 @@ struct Slot {
   SizeHints elements;
   bool is_fresh = false;  // made by an engine in this call; no other fresh slot shares it
 };
+
+// Gives the caller's memory on the device for a value, if an engine may write straight into it.
+using DeviceOutputs = std::function<std::optional<Tensor>(ValueId, DType, const Extents&)>;
 
 // The values of one call, and its working space. Frames are reused, so that a call allocates little but its tensors.
 class Frame {
@@ -54,7 +58,7 @@ class Frame {
 
   // Set for each call.
   const std::function<void()>* checkpoint = nullptr;
-  bool outputs_stay_on_device = false;
+  const DeviceOutputs* device_outputs = nullptr;  // null unless outputs stay on the device
 
   // Of the segment that is running.
   std::vector<int64_t> symbols;

@@ -49,6 +49,8 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      [](Options& o, std::string_view v) { o.gpu_tune = to_bool(v); }},
     {"gpu_serial", "true|false", "false", "Run kernels one at a time and reuse no buffer, to track down a race.",
      [](Options& o, std::string_view v) { o.gpu_serial = to_bool(v); }},
+    {"gpu_nvrtc", "true|false", "true", "false uses only the kernels of a compiled model, as if NVRTC were missing.",
+     [](Options& o, std::string_view v) { o.gpu_nvrtc = to_bool(v); }},
     {"nodes_to_exclude", "node names, separated by commas", "", "Nodes to leave to excluded_device.",
      [](Options& o, std::string_view v) { o.nodes_to_exclude = to_list(v); }},
     {"excluded_device", "cpu|gpu", "cpu",
@@ -86,6 +88,18 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"profile_max_shapes", "shapes, as in ids:1x8,mask:1x8", "",
      "The largest shapes to build for at load. Larger ones still run.",
      [](Options& o, std::string_view v) { o.profile_max_shapes = v; }},
+    {"context_enable", "true|false", "false", "Write a compiled model when the session is made.",
+     [](Options& o, std::string_view v) { o.context_enable = to_bool(v); }},
+    {"context_file", "a file or a folder", "", "Where to write it. The default is NAME_ctx.onnx, beside the model.",
+     [](Options& o, std::string_view v) { o.context_file = v; }},
+    {"context_archs", "architectures, separated by commas", "", "What to compile it for. The default is the card.",
+     [](Options& o, std::string_view v) { o.context_archs = to_list(lowercase(v)); }},
+    {"context_embed", "true|false", "false", "Write it as one file, with no side file.",
+     [](Options& o, std::string_view v) { o.context_embed = to_bool(v); }},
+    {"context_strip_weights", "true|false", "false", "Leave the original model out of it.",
+     [](Options& o, std::string_view v) { o.context_strip_weights = to_bool(v); }},
+    {"original_model_folder", "a folder", "", "Where the original of a stripped model is. The default is beside it.",
+     [](Options& o, std::string_view v) { o.original_model_folder = v; }},
 });
 
 size_t edit_distance(std::string_view a, std::string_view b) {

@@ -26,6 +26,7 @@ struct Options {
   bool gpu_build_only = false;
   bool gpu_tune = false;
   bool gpu_serial = false;
+  bool gpu_nvrtc = true;
 
   std::vector<std::string> nodes_to_exclude;
   Device excluded_device = Device::kCpu;
@@ -43,6 +44,13 @@ struct Options {
   std::string profile_min_shapes;
   std::string profile_opt_shapes;
   std::string profile_max_shapes;
+
+  bool context_enable = false;
+  std::string context_file;
+  std::vector<std::string> context_archs;
+  bool context_embed = false;
+  bool context_strip_weights = false;
+  std::string original_model_folder;
 
   // Takes the keys of option_table(), and the names of ONNX Runtime's provider options. Throws for an unknown key
   // (naming the nearest) or a bad value (naming what is allowed).

@@ -18,6 +18,11 @@ void add_equivalents(std::vector<OrtOption>& table) {
                              {"trt_dump_subgraphs", "dump_subgraphs"},
                              {"trt_engine_cache_enable", "cache"},
                              {"trt_engine_cache_path", "cache_dir"},
+                             {"trt_dump_ep_context_model", "context_enable"},
+                             {"trt_ep_context_file_path", "context_file"},
+                             {"trt_ep_context_embed_mode", "context_embed"},
+                             {"trt_weight_stripped_engine_enable", "context_strip_weights"},
+                             {"trt_onnx_model_folder_path", "original_model_folder"},
                              {"trt_profile_min_shapes", "profile_min_shapes"},
                              {"trt_profile_opt_shapes", "profile_opt_shapes"},
                              {"trt_profile_max_shapes", "profile_max_shapes"}});
@@ -54,8 +59,7 @@ void add_unnecessary(std::vector<OrtOption>& table) {
       "trt_engine_decryption_lib_path", "trt_timing_cache_enable", "trt_force_timing_cache", "trt_auxiliary_streams",
       "trt_tactic_sources", "trt_build_heuristics_enable", "trt_sparsity_enable", "trt_force_sequential_engine_build",
       "trt_context_memory_sharing_enable", "trt_cuda_graph_enable", "trt_detailed_build_log", "trt_preview_features",
-      "trt_ep_context_file_path", "trt_ep_context_embed_mode", "trt_weight_stripped_engine_enable",
-      "trt_onnx_model_folder_path", "trt_onnx_bytestream", "trt_onnx_bytestream_size", "trt_external_data_bytestream",
+      "trt_onnx_bytestream", "trt_onnx_bytestream_size", "trt_external_data_bytestream",
       "trt_external_data_bytestream_size", "trt_load_user_initializer", "has_user_compute_stream",
       "arena_extend_strategy", "use_arena", "do_copy_in_default_stream", "enable_cuda_graph", "prefer_nhwc",
       "cudnn_conv_algo_search", "cudnn_conv_use_max_workspace", "cudnn_conv1d_pad_to_nc1d", "tunable_op_enable",
@@ -84,7 +88,6 @@ void add_lacking(std::vector<OrtOption>& table) {
   refuse("trt_extra_plugin_lib_paths", "TensorRT's plugins need TensorRT");
   refuse("trt_engine_decryption_enable",
          "the cache is not encrypted; it holds no weight tensors, and cache=false turns it off");
-  refuse("trt_dump_ep_context_model", "Glowplug writes no EPContext models; ship the cache folder with the model");
 }
 
 }  // namespace

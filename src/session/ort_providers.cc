@@ -33,6 +33,7 @@ void apply_tensorrt_variables(Options& options) {
   apply_variable(options, "ORT_TENSORRT_CACHE_PATH", "trt_engine_cache_path");
   apply_variable(options, "ORT_TENSORRT_GLOBAL_CACHE_PATH", "trt_timing_cache_path");
   apply_variable(options, "ORT_DUMP_EP_CONTEXT_MODEL", "trt_dump_ep_context_model");
+  apply_variable(options, "ORT_EP_CONTEXT_EMBED_MODE", "trt_ep_context_embed_mode");
 }
 
 void apply_provider(Options& options, const ProviderRequest& provider) {
@@ -69,7 +70,9 @@ void apply_session_entry(Options& options, std::string_view key, std::string_vie
   constexpr std::string_view kPrefix = "glowplug.";
   try {
     if (key == "session.disable_cpu_ep_fallback") options.set("strict", value);
-    if (key == "ep.context_enable") options.set("trt_dump_ep_context_model", value);
+    if (key == "ep.context_enable") options.set("context_enable", value);
+    if (key == "ep.context_file_path") options.set("context_file", value);
+    if (key == "ep.context_embed_mode") options.set("context_embed", value);
   } catch (const Error& error) {
     throw error.within(std::string(key));
   }

@@ -38,7 +38,7 @@ std::shared_ptr<const Variant> Stage::find(Frame& frame, Devices& devices, bool 
     if (variant->is_narrowed && variant->widenings != widenings_) continue;  // it was being compiled meanwhile
     if (variant->is_wide != wide || !variant->preconditions.are_met(frame, devices)) continue;
     // Tactics round differently, so with those of other sizes a result would depend on which call came first.
-    if (devices.options().deterministic && variant->engine &&
+    if (devices.options().deterministic && devices.builds_kernels() && variant->engine &&
         !std::ranges::equal(frame.symbols, variant->preconditions.assumptions.examples())) {
       continue;
     }

@@ -7,6 +7,7 @@
 #include "onnx/loader.h"
 #include "onnx/registry.h"
 #include "onnx/tensor_proto.h"
+#include "session/compiled_model.h"
 #include "session/execution.h"
 #include "session/fork_guard.h"
 #include "session/port_checks.h"
@@ -24,6 +25,15 @@ using Fit = session::Purpose::Fit;
 PortInfo describe(const Port& port) {
   const bool is_tensor = port.type.kind == importer::Type::Kind::kTensor;
   return {port.name, port.type.text, port.type.dtype, is_tensor ? port.type.shape : std::nullopt};
+}
+
+bool overlaps_a_feed(const Tensor& buffer, const Feeds& feeds) {
+  const auto start = [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.data()); };
+  return std::ranges::any_of(feeds, [&](const auto& entry) {
+    const auto* feed = std::get_if<Tensor>(&entry.second);
+    return feed != nullptr && start(*feed) < start(buffer) + buffer.bytes() &&
+           start(buffer) < start(*feed) + feed->bytes();
+  });
 }
 
 // Lends each call a frame that an earlier one has left behind.
@@ -56,30 +66,49 @@ class FramePool {
 
 // Members are destroyed in the order that they need: background work, engines, then providers, then the weights.
 struct Session::State {
-  State(importer::LoadedModel loaded, const Options& options) : model(std::move(loaded)), devices(options) {
+  State(importer::LoadedModel loaded, const Options& options, const std::shared_ptr<gpu::Bundle>& bundle)
+      : model(std::move(loaded)), devices(options, bundle) {
     for (const Port& input : model.graph.inputs) {
       (has_default(input) ? overridable : inputs).push_back(describe(input));
       inputs_by_name.push_back(&input);
     }
     std::ranges::sort(inputs_by_name, {}, &Port::name);
     std::ranges::transform(model.graph.outputs, std::back_inserter(outputs), describe);
-    build_profiles(session::read_shape_profiles(options, model));
+    std::vector<session::ShapeProfile> profiles = session::read_shape_profiles(options, model);
+    if (devices.preferred() != Device::kGpu) return;
+    const bool is_recording = bundle && bundle->is_recording();
+    if (is_recording && profiles.empty()) profiles = {session::fixed_profile(model)};
+    build_profiles(profiles, false);
+    // An overflow would build at the sizes of its call, for which a compiled model has no kernels.
+    const bool can_overflow = devices.provider(Device::kGpu).rules().narrow_to.has_value();
+    if (can_overflow && (is_recording || !devices.builds_kernels())) build_profiles(profiles, true);
   }
 
-  void build_profiles(const std::vector<session::ShapeProfile>& profiles) {
-    if (devices.preferred() != Device::kGpu) return;
-    for (const session::ShapeProfile& profile : profiles) build_for(profile.opt, Fit::kExact);
+  static std::unique_ptr<State> open(importer::LoadedModel loaded, const Options& given) {
+    if (given.context_enable && !loaded.source.compiled) compile(loaded, given).save();
+    const importer::ModelSource source = std::exchange(loaded.source, {});
+    return std::make_unique<State>(std::move(loaded), session::with_compiled_options(given, source),
+                                   session::bundle_in(source));
+  }
+
+  static importer::ContextModel compile(const importer::LoadedModel& loaded, const Options& given) {
+    const auto record = [&](const Options& options, const auto& bundle) { const State built(loaded, options, bundle); };
+    return session::compile_model(loaded.source, given, record);
+  }
+
+  void build_profiles(const std::vector<session::ShapeProfile>& profiles, bool wide) {
+    for (const session::ShapeProfile& profile : profiles) build_for(profile.opt, {Fit::kExact, false, wide});
     for (const session::ShapeProfile& profile : profiles) {
-      build_for(profile.min, Fit::kNear);
-      build_for(profile.max, Fit::kNear);
+      build_for(profile.min, {Fit::kNear, false, wide});
+      build_for(profile.max, {Fit::kNear, false, wide});
     }
   }
 
   // Only running shows which segments there are, and a model need not accept zeros.
-  void build_for(const Feeds& shapes, Fit fit) {
+  void build_for(const Feeds& shapes, session::Purpose purpose) {
     try {
       session::Trace trace;  // with one, engines that cannot run are passed over
-      execute(session::zeros_like(shapes), &trace, {fit, false});
+      execute(session::zeros_like(shapes), &trace, purpose);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kInvalidArgument) throw;
       log(LogLevel::kWarning,
@@ -97,11 +126,11 @@ struct Session::State {
 
   // Leaves the outputs in the frame.
   FramePool::Loan execute(const Feeds& feeds, session::Trace* trace, session::Purpose purpose = {},
-                          const Checkpoint& checkpoint = {}, bool to_device = false) {
+                          const Checkpoint& checkpoint = {}, const session::DeviceOutputs* device_outputs = nullptr) {
     devices.await_application();
     FramePool::Loan frame = frames.borrow();
     frame->checkpoint = &checkpoint;
-    frame->outputs_stay_on_device = to_device;
+    frame->device_outputs = device_outputs;
     const std::vector<ValueId> overridden = feed(feeds, *frame);
     const std::shared_ptr<Plan> special = overridden.empty() ? nullptr : plan_overriding(overridden);
     session::Execution(special ? *special : *plan, devices, dispatcher, *frame, trace, purpose).run(model.graph);
@@ -170,11 +199,23 @@ struct Session::State {
 };
 
 Session Session::from_file(const std::filesystem::path& path, const Options& options) {
-  return Session(std::make_unique<State>(importer::load_file(path), options));
+  return Session(
+      State::open(importer::load_file(path, {options.context_file, options.original_model_folder}), options));
 }
 
 Session Session::from_bytes(std::string bytes, const Options& options) {
-  return Session(std::make_unique<State>(importer::load_bytes(std::move(bytes)), options));
+  return Session(State::open(
+      importer::load_bytes(std::move(bytes), {options.context_file, options.original_model_folder}), options));
+}
+
+std::filesystem::path Session::compile(const std::filesystem::path& path, const Options& options) {
+  const importer::ContextModel compiled = State::compile(importer::load_file(path), options);
+  compiled.save();
+  return compiled.path;
+}
+
+std::string Session::compile_bytes(std::string bytes, const Options& options) {
+  return State::compile(importer::load_bytes(std::move(bytes)), options).bytes;
 }
 
 Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -225,7 +266,15 @@ std::vector<Datum> Session::run_to(const Feeds& feeds, std::span<const Destinati
     to_device |= destination.memory == Memory::kDevice;
   }
 
-  const auto frame = state_->execute(feeds, nullptr, {}, checkpoint, to_device);
+  const session::DeviceOutputs in_place = [&](ValueId id, DType dtype,
+                                              const Extents& extents) -> std::optional<Tensor> {
+    const size_t i = std::ranges::find(chosen, id, &Port::id) - chosen.begin();
+    if (i == chosen.size() || !destinations[i].may_spoil || chosen[i]->type.dtype != dtype) return {};
+    const Tensor buffer = destinations[i].buffer(dtype, extents);
+    session::check_buffer(*chosen[i], Tensor(dtype, extents, nullptr, nullptr), buffer);
+    return overlaps_a_feed(buffer, feeds) ? std::nullopt : std::optional(buffer);
+  };
+  const auto frame = state_->execute(feeds, nullptr, {}, checkpoint, to_device ? &in_place : nullptr);
   // A result may be a view of a feed, and that feed a buffer. So all are taken, and all checked, before one is written.
   std::vector<Datum> results;
   std::vector<std::pair<Tensor, Tensor>> copies;
@@ -235,7 +284,7 @@ std::vector<Datum> Session::run_to(const Feeds& feeds, std::span<const Destinati
     const Tensor result = importer::as_tensor(results.back());
     const Tensor buffer = destinations[i].buffer(result.dtype(), result.extents());
     session::check_buffer(*chosen[i], result, buffer);
-    copies.emplace_back(result, buffer);
+    if (result.data() != buffer.data()) copies.emplace_back(result, buffer);
     results.back() = buffer;
   }
   for (const auto& [result, buffer] : copies) state_->devices.copy(result, buffer);
@@ -264,7 +313,8 @@ std::vector<EngineTiming> Session::profile(const Feeds& feeds) const {
 void Session::warm_up(const Feeds& feeds) const {
   constexpr int kCallsToSettle = 3;  // the last one captures the CUDA graphs
   const session::ForkGuard::Entry entry(state_->fork_guard);
-  for (int call = 0; call < kCallsToSettle; ++call) state_->execute(feeds, nullptr, {Fit::kExact});
+  const Fit fit = state_->devices.builds_kernels() ? Fit::kExact : Fit::kAny;
+  for (int call = 0; call < kCallsToSettle; ++call) state_->execute(feeds, nullptr, {fit});
 }
 
 void Session::trim() const {

@@ -36,6 +36,8 @@ struct Destination {
   Memory memory = Memory::kHost;
   // Gives the caller's own buffer, in that memory, for a result of this type and shape. It may be one of the feeds.
   std::function<Tensor(DType, const Extents&)> buffer;
+  // A call that fails may spoil the buffer, which saves a copy on the GPU. `buffer` is then asked more than once.
+  bool may_spoil = false;
 };
 
 // What one call ran, in order. A segment that ran many times, as in a loop, is listed once.
@@ -71,6 +73,10 @@ class Session {
   // An .onnx file, or ONNX's text syntax.
   static Session from_file(const std::filesystem::path& path, const Options& options);
   static Session from_bytes(std::string bytes, const Options& options);
+  // Only writes the compiled model that the context_* options describe, and gives its path.
+  static std::filesystem::path compile(const std::filesystem::path& path, const Options& options);
+  // Gives that model, and writes only its side file.
+  static std::string compile_bytes(std::string bytes, const Options& options);
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();

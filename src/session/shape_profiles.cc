@@ -8,8 +8,6 @@
 namespace glowplug::session {
 namespace {
 
-using ShapeLists = std::map<std::string, std::vector<Extents>>;  // by input, then by profile
-
 Extents read_extents(std::string_view text) {
   constexpr double kMostElements = 0x1p48;
   Extents extents;
@@ -20,20 +18,6 @@ Extents read_extents(std::string_view text) {
   }
   if (elements > kMostElements) throw option_text::BadValue{};
   return extents;
-}
-
-ShapeLists read_shape_lists(std::string_view text) {
-  ShapeLists lists;
-  for (const std::string& entry : option_text::to_list(text)) {
-    const size_t colon = entry.rfind(':');  // a name may hold others
-    try {
-      if (colon == std::string::npos) throw option_text::BadValue{};
-      lists[std::string(option_text::trimmed(entry.substr(0, colon)))].push_back(read_extents(entry.substr(colon + 1)));
-    } catch (const option_text::BadValue&) {
-      fail(ErrorKind::kInvalidArgument, "expected entries such as ids:1x128, got '{}'", entry);
-    }
-  }
-  return lists;
 }
 
 Extents fixed_extents(const importer::Port& input) {
@@ -56,6 +40,13 @@ Tensor placeholder(const importer::Port& input, Extents extents) {
   return tensor;
 }
 
+void add_fixed_inputs(Feeds& feeds, const importer::Model& model) {
+  for (const importer::Port& input : model.graph.inputs) {
+    if (feeds.contains(input.name) || input.type.is_optional || model.values[input.id].stored) continue;
+    feeds[input.name] = placeholder(input, fixed_extents(input));
+  }
+}
+
 // One set of feeds for each profile.
 std::vector<Feeds> read_feeds(const std::string& key, std::string_view text, const importer::Model& model) try {
   const ShapeLists lists = read_shape_lists(text);
@@ -68,10 +59,7 @@ std::vector<Feeds> read_feeds(const std::string& key, std::string_view text, con
     }
     for (size_t i = 0; i < all.size(); ++i) all[i][name] = placeholder(input, shapes[i]);
   }
-  for (const importer::Port& input : model.graph.inputs) {
-    if (lists.contains(input.name) || input.type.is_optional || model.values[input.id].stored) continue;
-    for (Feeds& feeds : all) feeds[input.name] = placeholder(input, fixed_extents(input));
-  }
+  for (Feeds& feeds : all) add_fixed_inputs(feeds, model);
   return all;
 } catch (const Error& error) {
   throw error.within(key);
@@ -93,6 +81,20 @@ void check_order(const Feeds& smaller, const Feeds& larger) {
 
 }  // namespace
 
+ShapeLists read_shape_lists(std::string_view text) {
+  ShapeLists lists;
+  for (const std::string& entry : option_text::to_list(text)) {
+    const size_t colon = entry.rfind(':');  // a name may hold others
+    try {
+      if (colon == std::string::npos) throw option_text::BadValue{};
+      lists[std::string(option_text::trimmed(entry.substr(0, colon)))].push_back(read_extents(entry.substr(colon + 1)));
+    } catch (const option_text::BadValue&) {
+      fail(ErrorKind::kInvalidArgument, "expected entries such as ids:1x128, got '{}'", entry);
+    }
+  }
+  return lists;
+}
+
 std::vector<ShapeProfile> read_shape_profiles(const Options& options, const importer::Model& model) {
   const std::vector<Feeds> min = read_feeds("profile_min_shapes", options.profile_min_shapes, model);
   const std::vector<Feeds> opt = read_feeds("profile_opt_shapes", options.profile_opt_shapes, model);
@@ -110,6 +112,14 @@ std::vector<ShapeProfile> read_shape_profiles(const Options& options, const impo
     profiles.push_back({min[i], opt[i], max[i]});
   }
   return profiles;
+}
+
+ShapeProfile fixed_profile(const importer::Model& model) try {
+  Feeds feeds;
+  add_fixed_inputs(feeds, model);
+  return {feeds, feeds, feeds};
+} catch (const Error& error) {
+  throw error.within("compiling needs --shapes or a profile");
 }
 
 Feeds zeros_like(Feeds feeds) {

@@ -17,6 +17,7 @@ class Stage;
 // whose inputs are ready.
 struct Variant {
   struct Output {
+    ValueId id;  // the first of the results that it gives
     DType dtype;
     Shape shape;
     Memory memory;

@@ -39,7 +39,9 @@ def test_the_command(rows, tmp_path):
 
 
 def test_a_killed_worker_loses_and_doubles_no_row(rows, tmp_path):
-    marker = tmp_path / "killed"
+    marker, compiled = tmp_path / "killed", tmp_path / "fast.onnx"
+    flags = ["-o", compiled, "--embed", "--arch=sm_90", "--shapes=points:256x2"]
+    subprocess.run([sys.executable, "-m", "glowplug", "compile", MODEL, *flags], check=True)
 
     class Doomed(example.Scorer):
         def __call__(self, batch):
@@ -50,7 +52,7 @@ def test_a_killed_worker_loses_and_doubles_no_row(rows, tmp_path):
 
     example.ray.cloudpickle.register_pickle_by_value(example)  # the workers cannot import it
     with example.local_cluster(2):
-        scored = example.score(example.ray.data.read_parquet(str(rows)), MODEL, 2, scorer=Doomed)
+        scored = example.score(example.ray.data.read_parquet(str(rows)), compiled, 2, scorer=Doomed)
         scored.write_parquet(str(tmp_path / "scored"))
     assert marker.exists()
     assert_each_row_is_scored_once(tmp_path / "scored")

@@ -21,7 +21,7 @@ def load(device):
 @pytest.fixture
 def with_nvrtc(monkeypatch):
     """Lets the program build kernels with no card."""
-    monkeypatch.setenv("GLOWPLUG_NVRTC_DIR", os.environ.get("GLOWPLUG_NVRTC_DIR", str(ROOT / ".deps" / "lib")))
+    monkeypatch.setenv("GLOWPLUG_NVRTC_DIR", os.environ.get("GLOWPLUG_NVRTC_DIR") or str(ROOT / ".deps" / "lib"))
 
 
 @pytest.fixture(autouse=True)

@@ -206,3 +206,26 @@ def test_gpu_memory_passes_through_dlpack_on_the_default_stream():
     binding.bind_output("difference")
     with pytest.raises(InvalidArgument, match="input 'a': it is on GPU 1"):
         session.run_with_iobinding(binding)
+
+
+def test_pytorch_s_tensors_pass_uncopied_and_in_their_stream_s_order(load, device):
+    torch = pytest.importorskip("torch")
+    if device == "gpu" and not torch.cuda.is_available():
+        pytest.skip("PyTorch sees no GPU")
+    place = "cuda" if device == "gpu" else "cpu"
+    session = load(SUBTRACT)
+    session.warm_up({"a": A, "b": B})
+    binding = session.io_binding()
+    binding.bind_cpu_input("b", B)
+    binding.bind_output("difference", place)
+    with torch.cuda.stream(torch.cuda.Stream() if device == "gpu" else None):
+        a = torch.tensor(A, device=place)
+        if device == "gpu":
+            torch.cuda._sleep(200_000_000)  # cycles, so that the doubling is still queued at the run
+        shared = OrtValue.from_dlpack(a.mul_(2))
+        binding.bind_ortvalue_input("a", shared)
+        session.run_with_iobinding(binding)
+        [output] = binding.get_outputs()
+        difference = torch.from_dlpack(output)
+        assert (shared.data_ptr(), difference.data_ptr()) == (a.data_ptr(), output.data_ptr())
+        assert_same(difference.cpu().numpy(), 2 * A - B)

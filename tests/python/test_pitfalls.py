@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import resource
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 
 import glowplug
 from single_node import Node, assert_agree, floats, integers, restart_numbers
-from support import GPU, HAS_GPU, PROVIDERS, assert_same, model_bytes, program_json
+from support import GPU, HAS_GPU, PROVIDERS, assert_refused, assert_same, model_bytes, program, program_json
 
 restart_numbers()
 f32 = np.float32
@@ -153,7 +154,9 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
-def test_weights_beyond_32_bit_offsets_are_mapped_from_another_folder(device):
+@pytest.mark.usefixtures("with_nvrtc")
+@pytest.mark.parametrize("compiled", [False, True])
+def test_weights_beyond_32_bit_offsets_are_mapped_from_another_folder(device, compiled):
     rows, width = 3 << 20, 1 << 10
     Path("far").mkdir()
     with open("far/weights", "wb") as file:
@@ -165,9 +168,15 @@ def test_weights_beyond_32_bit_offsets_are_mapped_from_another_folder(device):
     table.ClearField("raw_data")
     table.dims[:] = rows, width
     Path("far/model.onnx").write_bytes(node.model.SerializeToString())
+    if compiled:
+        flags = ["compile", "far/model.onnx", "--arch=sm_90", "--shapes=x1:2", "-o", "far/fast.onnx"]
+        assert_refused([*flags, "--embed"], "use a side file")
+        program(*flags)
+        Path("far/weights").unlink()
 
     before = resident_bytes()
-    session = glowplug.InferenceSession("far/model.onnx", providers=[PROVIDERS[device]])
+    session = glowplug.InferenceSession(f"far/{'fast' if compiled else 'model'}.onnx", providers=[PROVIDERS[device]])
+    shutil.rmtree("far")
     assert_same(session.run(None, node.feeds)[0], np.uint8([list(range(256)) * 4, [0] * width]))
     assert resident_bytes() - before < (1.5 if device == "gpu" else 0.1) * rows * width
 

@@ -15,18 +15,26 @@ from support import (
     GPU,
     LOOK_UP,
     ONNX_CASES,
+    PROVIDERS,
     SUBTRACT,
     assert_same,
     model_bytes,
     needs_gpu,
     needs_onnx_cases,
+    program,
     random_floats,
+    save_model,
     without_gpu,
 )
 
 A, B = random_floats(2, 3), random_floats(2, 3, seed=1)
 DIAMOND = """g (float[n,3] x) => (float[n,3] y) <float[3] w = {1, 2, 3}> {
     [scale] a = Mul(x, w)  [squash] b = Tanh(a)  [join] c = Add(a, b)  [flip] y = Neg(c)
+}"""
+LOOP = """g (float[2,3] x, int64 turns) => (float[?,3] y) <float[3] w = {1, 2, 3}> {
+    y = Loop(turns, "", x) <body = b (int64 i, bool c, float[?,3] v) => (bool go, float[?,3] longer) {
+        go = Identity(c)  more = Mul(x, w)  longer = Concat<axis=0>(v, more)
+    }>
 }"""
 
 
@@ -83,12 +91,7 @@ def test_leaves_other_operators_and_strings_to_onnxruntime(device):
 
 
 def test_runs_inside_onnxruntime_s_loops(device):
-    graph = """g (float[2,3] x, int64 turns) => (float[?,3] y) <float[3] w = {1, 2, 3}> {
-        y = Loop(turns, "", x) <body = b (int64 i, bool c, float[?,3] v) => (bool go, float[?,3] longer) {
-            go = Identity(c)  more = Mul(x, w)  longer = Concat<axis=0>(v, more)
-        }>
-    }"""
-    kept, partitions = check(graph, {"x": A, "turns": np.array(3)}, {"device": device})
+    kept, partitions = check(LOOP, {"x": A, "turns": np.array(3)}, {"device": device})
     assert (kept, partitions) == ({"Loop"}, 1)
 
 
@@ -150,6 +153,86 @@ def test_binds_gpu_memory(engine):
     session.run_with_iobinding(binding)
     assert binding.get_outputs()[0].device_name() == "cuda"
     assert_same(binding.copy_outputs_to_cpu()[0], A - B)
+
+
+@needs_gpu
+def test_an_output_may_be_bound_to_an_input_s_gpu_memory():
+    graph = """g (float[1,2] x) => (float[1,2] y) <float[2,2] w = {300, 0, 0, 1}> {
+        a = MatMul(x, w)  r = Relu(a)  y = MatMul(r, w)
+    }"""
+    session = inside_ort(graph, {"precision": "fp16"})
+    binding = session.io_binding()
+    resident = glowplug.OrtValue.ortvalue_from_numpy(np.float32([[512, 1]]), "cuda")
+    binding.bind_input("x", "cuda", 0, np.float32, [1, 2], resident.data_ptr())
+    binding.bind_output("y", "cuda", 0, np.float32, [1, 2], resident.data_ptr())
+    session.run_with_iobinding(binding)  # overflows, so the input is read a second time
+    assert resident.numpy().tolist() == [[512 * 90000, 1]]
+
+
+def profile(shapes):
+    return {f"trt_profile_{bound}_shapes": shapes for bound in ("min", "opt", "max")}
+
+
+def test_a_profile_applies_to_the_partitions_whose_inputs_it_names(device, capfd):
+    settings = {"device": device, "op_types_to_exclude": "Tanh"}
+    check(DIAMOND, {"x": A}, settings | profile("x:2x3,a:2x3,b:2x3"))
+    assert "first call" not in capfd.readouterr().err
+    check(DIAMOND, {"x": A}, settings | profile("x:2x3,a:2x3"))
+    assert capfd.readouterr().err.count("must each give the shape of 'b'") == 1
+
+
+def compile_in_ort(graph, settings, embed=0):
+    options = ort.SessionOptions()
+    options.add_session_config_entry("ep.context_enable", "1")
+    options.add_session_config_entry("ep.context_embed_mode", str(embed))
+    if settings["device"] == "cpu":
+        settings = settings | {"context_archs": "sm_80"}
+    ort.InferenceSession(save_model(graph), options, [(GPU, settings)], enable_fallback=False)
+    Path("model.onnx").unlink()
+    return "model_ctx.onnx"
+
+
+def run_compiled(path, device, feed):
+    settings = {"device": device, "gpu_nvrtc": False, "strict": True, "op_types_to_exclude": "Tanh"}
+    return ort.InferenceSession(path, providers=[(GPU, settings)], enable_fallback=False).run(None, feed)
+
+
+@pytest.mark.usefixtures("with_nvrtc")
+@pytest.mark.parametrize("embed", [0, 1])
+def test_writes_and_reads_a_context_node_for_each_partition(device, embed):
+    settings = {"device": device, "op_types_to_exclude": "Tanh"} | profile("x:2x3,a:2x3,b:2x3")
+    path = compile_in_ort(DIAMOND, settings, embed)
+    assert sorted(node.op_type for node in onnx.load(path).graph.node) == ["EPContext", "EPContext", "Tanh"]
+    assert len(list(Path().glob("*.bin"))) == (0 if embed else 2)
+    scaled = A * [1, 2, 3]
+    np.testing.assert_allclose(run_compiled(path, device, {"x": A})[0], -scaled - np.tanh(scaled), rtol=1e-5)
+    with pytest.raises(glowplug.Unsupported, match="with the plugin"):
+        glowplug.InferenceSession(path)
+
+
+@pytest.mark.usefixtures("with_nvrtc")
+def test_compiled_models_pass_between_the_plugin_and_our_own_session(device):
+    graph = """g (float[2,3] unused, float[2,3] b, float[2,3] a) => (float[2,3] sum, float[2,3] difference) {
+        difference = Sub(a, b)  sum = Add(a, b)
+    }"""
+    feed = {"unused": A, "b": B, "a": A}
+    session = glowplug.InferenceSession(compile_in_ort(graph, {"device": device}), providers=[PROVIDERS[device]])
+    assert_same(session.run(None, {port.name: feed[port.name] for port in session.get_inputs()}), [A + B, A - B])
+    assert session.get_inputs()[-1].shape == [2, 3]
+    program("compile", save_model(graph), "-o", "own.onnx", *(["--arch=sm_80"] if device == "cpu" else []))
+    assert_same(run_compiled("own.onnx", device, feed), [A + B, A - B])
+
+
+@pytest.mark.usefixtures("with_nvrtc")
+def test_a_loop_s_body_is_left_out_of_a_compiled_model():
+    graph = LOOP.replace('y = Loop(turns, "", x)', 'n = Neg(x)  y = Loop(turns, "", n)').replace("(x, w)", "(x, x)")
+    path = compile_in_ort(graph, {"device": "cpu"})
+    assert_same(run_compiled(path, "cpu", {"x": A, "turns": np.array(1)})[0], np.vstack([-A, A * A]))
+
+
+def test_compiling_names_the_shape_that_it_lacks():
+    with pytest.raises(Exception, match="must each give the shape of 'x'"):
+        compile_in_ort(DIAMOND, {"device": "cpu"})
 
 
 def failure_of(case, make_session):

@@ -85,6 +85,18 @@ TEST(DiskCache, TheUsersOwnIsPrivateAndNeedsAHome) {
   EXPECT_EQ(test_cache().folder(), "");
 }
 
+TEST(DiskCache, AnotherUserWithNoHomeReadsABakedOne) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can become another user";
+  test_cache().store(DiskCache::kKernel, "key", "result");
+  const ScopedVariable no_home("HOME", "");
+  constexpr uid_t kNobody = 65534;
+  ASSERT_EQ(seteuid(kNobody), 0);
+  EXPECT_EQ(test_cache().find(DiskCache::kKernel, "key"), "result");
+  test_cache(0).shrink();
+  ASSERT_EQ(seteuid(0), 0);
+  EXPECT_EQ(test_cache().entries().size(), 1);
+}
+
 TEST_P(Cache, ASecondSessionCompilesNothing) {
   EXPECT_EQ(after_doubling(load(kDoubling)).kernels_compiled, 1);
   const Counters again = after_doubling(load(kDoubling));

@@ -52,9 +52,9 @@ TEST_P(Serving, ParallelCallsKeepTheirResultsApart) {
   const Session session =
       load("g (float[n] x) => (float[n] y) { a = Neg(x)  b = Neg(a)  y = Add(b, x) }", {.optimize = false});
   on_threads(8, [&](int thread) {
-    for (int call = 0; call < 200; ++call) {
+    for (int call = 0; call < 1000; ++call) {
       ASSERT_TRUE(doubles(session, 2 + (call + thread) % 5, 1000 * thread + call));
-      if (call % 50 == thread) session.trim();
+      if (call % 250 == thread) session.trim();
     }
   });
 }

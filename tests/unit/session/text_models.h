@@ -9,9 +9,11 @@ namespace glowplug {
 
 using Numbers = std::vector<double>;
 
+inline constexpr const char* kTextHeader = R"(<ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 3]>)";
+
 // From a graph in ONNX's text syntax.
 inline Session load_text(const std::string& graph, const Options& options = {.device = Device::kCpu}) {
-  return Session::from_bytes(R"(<ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 3]>)" + graph, options);
+  return Session::from_bytes(kTextHeader + graph, options);
 }
 
 // A vector, unless it is given a shape.

@@ -1,0 +1,1 @@
+"""What serving costs beyond a model's steady time."""
