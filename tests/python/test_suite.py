@@ -94,7 +94,7 @@ def test_a_slowdown_is_timed_again_and_then_fails():
     save_case("slow")
     assert start("suite", "models", "-e", "cpu", *QUICK).returncode == 0
     run, results = stored()
-    results["slow", "cpu"].rounds = {"p50_ms": [1e-9]}
+    results["slow", "cpu"].rounds = {"p1_ms": [1e-9]}
     History(Path("glowplug-history.db")).save(Run(run.machine_kind, branch="fast", finished="yes"), *results.values())
     ended = start("suite", "models", "-e", "cpu", "--baseline", "fast", *QUICK)
     assert (ended.returncode, ended.stderr.count("timing cpu again")) == (1, 2)
@@ -102,7 +102,7 @@ def test_a_slowdown_is_timed_again_and_then_fails():
 
 
 def timed(rounds):
-    return Result.of("model", "", CPU, rounds={"p50_ms": list(rounds)})
+    return Result.of("model", "", CPU, rounds={"p1_ms": list(rounds)})
 
 
 def test_a_fifth_more_time_is_a_slowdown_and_noise_is_not():
@@ -111,7 +111,7 @@ def test_a_fifth_more_time_is_a_slowdown_and_noise_is_not():
         before, after = random.normal(1, 0.015, (2, 7))
         assert not slowdown(timed(before), timed(after * [1, 1, 3, 3, 3, 3, 1]))
         assert slowdown(timed(before), timed(after * 1.2))
-    assert not slowdown(timed([0.7, 0.9, 1, 1.1, 1.3]), timed([1.2] * 5))
+    assert not slowdown(timed([1, 1.15, 1.4]), timed([1.2] * 3))
 
 
 def test_the_baseline_is_the_latest_finished_run_and_of_this_kind_of_machine_if_possible():

@@ -1,13 +1,9 @@
 """What has got worse since an earlier run."""
 
-import statistics
-
 from glowplug.errors import InvalidArgument
 from glowplug.tools.results import Result, Run
 
-_LEAST_NOISE = 0.08  # processes differ by more than the rounds of one process show
-_DEVIATIONS = 3
-_MAD_TO_DEVIATION = 1.4826
+_LEAST_NOISE = 0.1  # clocks differ from one minute to the next by more than the rounds of one process show
 
 
 def find_baseline(runs: list[Run], name: str, machine_kind: str) -> Run | None:
@@ -31,21 +27,12 @@ def new_failures(before: list[Result], after: list[Result]) -> list[Result]:
 
 
 def slowdown(before: Result | None, after: Result) -> str | None:
-    """Says so if even the fastest round of now is slower than the usual one of before, by more than the noise."""
+    """Says so if the best round of now is slower than the best of before, by more than the noise."""
     if before is None or after.runtime != "glowplug" or before.inputs != after.inputs:
         return None
     for figure in sorted(before.rounds.keys() & after.rounds.keys()):
-        usual, fastest = statistics.median(before.rounds[figure]), min(after.rounds[figure])
-        noise = _noise(before.rounds[figure])
-        if fastest > usual * (1 + noise):
-            change = f"from {usual:.4g} to {statistics.median(after.rounds[figure]):.4g}"
-            return (
-                f"{figure} rose {change}, and by {fastest / usual - 1:.0%} in its best round; the noise is {noise:.0%}"
-            )
+        best, *others = sorted(before.rounds[figure])
+        noise = max(_LEAST_NOISE, 2 * (min(others, default=best) / best - 1))
+        if (now := min(after.rounds[figure])) > best * (1 + noise):
+            return f"{figure} rose by {now / best - 1:.0%}, from {best:.4g} to {now:.4g}; the noise is {noise:.0%}"
     return None
-
-
-def _noise(times: list[float]) -> float:
-    usual = statistics.median(times)
-    deviation = _MAD_TO_DEVIATION * statistics.median(abs(time - usual) for time in times)
-    return max(_LEAST_NOISE, _DEVIATIONS * deviation / usual)

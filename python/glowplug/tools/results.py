@@ -55,7 +55,7 @@ class Result:
     warm_load_s: float | None = None
     host_mib: float | None = None
     device_mib: float | None = None
-    rounds: dict[str, list[float]] = field(default_factory=dict)  # each round's median, by figure
+    rounds: dict[str, list[float]] = field(default_factory=dict)  # what a baseline compares, for each round
     providers: dict[str, Any] = field(default_factory=dict)
     kernels: list[dict[str, Any]] = field(default_factory=list)
 
@@ -79,7 +79,8 @@ class Result:
         if on_device := [each.device_ms for each in rounds if each.device_ms]:
             self.rounds["device_ms"], self.device_ms = on_device, statistics.median(on_device)
         if calls := [ms for each in rounds for ms in each.calls_ms]:
-            self.rounds["p50_ms"] = [each.wall_ms for each in rounds if each.wall_ms]
+            # Other programs only ever add time, so the fast calls vary far less than the median does.
+            self.rounds["p1_ms"] = [float(np.percentile(each.calls_ms, 1)) for each in rounds]
             self.p50_ms, self.p90_ms, self.p95_ms, self.p99_ms = np.percentile(calls, [50, 90, 95, 99]).tolist()
             self.mean_ms = statistics.fmean(calls)
             self.calls_per_second = 1e3 / self.mean_ms
