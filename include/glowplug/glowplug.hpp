@@ -63,7 +63,7 @@ template <>
 inline constexpr int32_t kDType<uint64_t> = GLOWPLUG_UINT64;
 
 inline size_t count_elements(std::span<const int64_t> shape) {
-  return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies());
+  return static_cast<size_t>(std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies()));
 }
 
 // Borrows its data, which must stay unchanged until the run returns.

@@ -74,13 +74,15 @@ Factory::Factory() : OrtEpFactory{.ort_version_supported = ORT_API_VERSION} {
     return to_status([&] {
       if (count != 1) fail(ErrorKind::kInvalidArgument, "{} takes one device, got {}", kProviderName, count);
       const char* card = Ort::ConstKeyValuePairs(metadata[0]).GetValue(kCardKey);
-      *provider = new ExecutionProvider(options, card != nullptr ? std::optional(std::stoi(card)) : std::nullopt);
+      const std::optional<int> number = card != nullptr ? std::optional(std::stoi(card)) : std::nullopt;
+      *provider = std::make_unique<ExecutionProvider>(options, number).release();
     });
   };
   ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<ExecutionProvider*>(provider); };
   CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo* memory, const OrtKeyValuePairs*,
                        OrtAllocator** allocator) noexcept {
-    return to_status([&] { *allocator = new CardAllocator(Ort::ConstMemoryInfo(memory).GetDeviceId()); });
+    return to_status(
+        [&] { *allocator = std::make_unique<CardAllocator>(Ort::ConstMemoryInfo(memory).GetDeviceId()).release(); });
   };
   ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept {
     delete static_cast<CardAllocator*>(allocator);

@@ -59,9 +59,9 @@ TEST(DiskCache, AKilledWriterLosesNoEntry) {
   for (int round = 0; round < 100; ++round) {
     const pid_t writer = fork();
     ASSERT_GE(writer, 0);
-    for (size_t turn = round; writer == 0; ++turn) {
-      if (turn == round) raise(SIGSTOP);
-      cache.store(kinds[turn % 2], "key", results[turn / 2 % 2]);
+    if (writer == 0) {
+      raise(SIGSTOP);
+      for (size_t turn = round;; ++turn) cache.store(kinds[turn % 2], "key", results[turn / 2 % 2]);
     }
     waitpid(writer, nullptr, WUNTRACED);  // so that the time below is spent on writing
     kill(writer, SIGCONT);
