@@ -85,7 +85,7 @@ void check_room(size_t size, size_t room) {
   if (size > room) fail(ErrorKind::kInvalidArgument, "an ONNX file cannot embed {} bytes: use a side file", size);
 }
 
-std::string joined(const std::vector<ArchivePiece>& pieces, size_t room) {
+std::string concatenated(const std::vector<ArchivePiece>& pieces, size_t room) {
   std::string archive;
   size_t size = 0;
   for (const auto& [heading, contents] : pieces) size += heading.size() + contents.size();
@@ -185,7 +185,7 @@ ContextModel make_context_model(const ModelSource& source, Sections built, const
   const std::filesystem::path side_file = side_file_of(settings.path);
   if (!settings.embeds) replace_file(side_file, pieces);
   const size_t room = INT_MAX - wrapper.ByteSizeLong() - kRoomForTags;
-  set_text(node, "ep_cache_context", settings.embeds ? joined(pieces, room) : side_file.filename().string());
+  set_text(node, "ep_cache_context", settings.embeds ? concatenated(pieces, room) : side_file.filename().string());
   return {settings.path, wrapper.SerializeAsString()};
 }
 
