@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from glowplug.errors import InvalidArgument
+from glowplug.tools.text import one_line
 from glowplug.tools.validation import TOLERANCES, Detections
 
 _TEXT_KEYS = ("model_name", "model_group", "working_directory", "model_path", "test_data_path")
@@ -43,7 +44,7 @@ def read_models(source: Path) -> list[Model]:
 def _in_folder(root: Path) -> list[Model]:
     models = []
     for found in sorted(glob.glob("**/*.onnx", root_dir=root, recursive=True)):
-        name = found.removesuffix(".onnx").removesuffix("/model")
+        name = one_line(found.removesuffix(".onnx").removesuffix("/model"))
         models.append(Model(name, root.resolve().name, root / found, _data_sets_in((root / found).parent)))
     return models
 

@@ -94,11 +94,11 @@ function showMemory({ results }) {
   draw("memory", traces, { xaxis: { type: "category" }, yaxis: { ticksuffix: " MiB" } }, "No memory was measured.");
 }
 
-function showLatency(alike, model) {
+function showLatency(alike) {
   const traces = configurations.flatMap((configuration) => {
     const points = alike.flatMap((run) =>
       run.results
-        .filter((result) => result.model === model && result.configuration === configuration)
+        .filter((result) => result.configuration === configuration)
         .map((result) => ({ run, ms: result.p50_ms ?? result.device_ms })),
     );
     if (points.every((point) => point.ms === null)) return [];
@@ -114,9 +114,8 @@ function showLatency(alike, model) {
   draw("latency", traces, { xaxis: { type: "date" }, yaxis: { rangemode: "tozero", ticksuffix: " ms" } }, "It has not passed yet.");
 }
 
-function showTimeline(alike, model) {
-  byId("timeline-title").textContent = `Latest kernels of ${model}`;
-  const results = alike.flatMap((run) => run.results).filter((result) => result.model === model);
+function showTimeline(alike) {
+  const results = alike.flatMap((run) => run.results);
   const kernels = results.flatMap((result) => {
     let end = 0;
     return result.kernels.map((kernel) => {
@@ -154,7 +153,7 @@ function showDetails({ results }) {
     "p50 ms": "p50_ms", "p90 ms": "p90_ms", "p99 ms": "p99_ms", "device ms": "device_ms", "calls/s": "calls_per_second",
     "cold load s": "cold_load_s", "warm load s": "warm_load_s", "host MiB": "host_mib", "device MiB": "device_mib",
   };
-  const share = ([provider, { nodes, time }]) => `${provider} ${percent(nodes)}, ${percent(time)}`;
+  const share = ([provider, { nodes, time }]) => `${provider.replace("ExecutionProvider", "")} ${percent(nodes)}, ${percent(time)}`;
   const row = (result) => [
     element("td", result.model, { title: result.inputs ?? "" }),
     result.model_group,
@@ -168,21 +167,29 @@ function showDetails({ results }) {
 }
 
 function showModel() {
-  const alike = runs.filter((run) => run.machine_kind === runs[byId("run").value].machine_kind);
-  showLatency(alike, byId("model").value);
-  showTimeline(alike, byId("model").value);
+  const [model, device] = [byId("model").value, byId("device").value];
+  const alike = runs
+    .filter((run) => run.machine_kind === runs[byId("run").value].machine_kind)
+    .map((run) => ({ ...run, results: run.results.filter((each) => each.model === model && each.device === device) }));
+  byId("timeline-title").textContent = `Latest kernels of ${model} on the ${device.toUpperCase()}`;
+  showLatency(alike);
+  showTimeline(alike);
+}
+
+function offer(id, values) {
+  const chosen = byId(id).value;
+  byId(id).replaceChildren(...distinct(values).map((value) => new Option(value, value, false, value === chosen)));
 }
 
 function showRun() {
   const run = runs[byId("run").value];
-  const models = distinct(run.results.map((result) => result.model));
-  const chosen = byId("model").value;
-  byId("model").replaceChildren(...models.map((model) => new Option(model, model, false, model === chosen)));
+  offer("model", run.results.map((result) => result.model));
+  offer("device", run.results.map((result) => result.device).sort().reverse());
   for (const show of [showMachine, showStatus, showSpeedUps, showMemory, showDetails, showModel]) show(run);
 }
 
 const label = (run) => `${run.started.slice(0, 16).replace("T", " ")} UTC · ${run.machine_kind}`;
 byId("run").append(...runs.map((run, index) => new Option(label(run), index)).reverse());
 byId("run").onchange = showRun;
-byId("model").onchange = showModel;
+byId("model").onchange = byId("device").onchange = showModel;
 showRun();

@@ -2,8 +2,9 @@
 
 import json
 import os
+import statistics
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from glowplug.tools.job import Job, Round
 from glowplug.tools.validation import Values, worst_output
 
 _LEAST_CALLS = 3
+_PROFILED_CALLS = 5
 
 Kernels = list[dict[str, Any]]
 
@@ -123,15 +125,14 @@ def inspect(job: Job) -> Iterator[float | tuple[Kernels, dict[str, Any]]]:
 
 
 def _kernels_of_onnxruntime(session: Any, inputs: Values) -> Kernels:
-    for _ in range(_LEAST_CALLS):
+    """As Glowplug's: each node once, with its median time."""
+    for _ in range(_PROFILED_CALLS):
         session.run(None, inputs)
-    events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
-    last_run = max(event["ts"] for event in events if event["name"] == "model_run")
-    return [
-        _kernel(event["args"]["op_name"], event["args"]["provider"], event["dur"], [name])
-        for event in events
-        if (name := event["name"].removesuffix("_kernel_time")) != event["name"] and event["ts"] >= last_run
-    ]
+    times: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+    for event in json.loads(Path(session.end_profiling()).read_bytes(), strict=False):
+        if (node := event["name"].removesuffix("_kernel_time")) != event["name"]:
+            times[event["args"]["op_name"], event["args"]["provider"], node].append(event["dur"])
+    return [_kernel(name, provider, statistics.median(each), [node]) for (name, provider, node), each in times.items()]
 
 
 def _kernel(name: str, provider: str, microseconds: float, nodes: list[str]) -> dict[str, Any]:

@@ -6,9 +6,12 @@ import pkgutil
 import signal
 import sys
 import threading
+import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
+
+from glowplug.tools.text import one_line
 
 
 class WorkerError(Exception):
@@ -66,8 +69,10 @@ def _serve(pipe: Connection, generator: str, arguments: tuple[object, ...]) -> N
             pipe.send(answer)
             pipe.recv()
     except Exception as error:
+        if not generator.startswith("glowplug."):  # the suite's own runners fail because of a model, and not of code
+            traceback.print_exc(limit=-4)
         with suppress(OSError):
-            pipe.send(WorkerError(f"{type(error).__name__}: {error}"))
+            pipe.send(WorkerError(one_line(f"{type(error).__name__}: {error}")))
 
 
 def _end_with_parent() -> None:
