@@ -69,11 +69,25 @@ class Layout {
     }
     std::vector<Expression> operands;
     for (const ir::Value operand : node.operands) operands.push_back(expression(operand));
+    if (const auto axis = gathers ? axis_read_whole(node) : std::nullopt) {
+      operands[0] = Expression::load(*node.operands[0], along(node, 0, *axis, false).access);
+    }
     Expression computed = Expression::of(node, operands);
     // What derives cheaply from inputs and constants is computed where it is used. The fuser sees to the rest.
     if (computed.is_cheap() && !reads_temporary(computed) && rules_.accepts(computed.region)) return computed;
     const bool resamples = gathers && node.rank() == node.operands[0]->rank();
     return Expression::load(node, materialize(computed, natural_order(resamples ? operands[0] : computed), node));
+  }
+
+  // The axis of the data that a gather of many patches reads whole at each place, as RoiAlign does the channels.
+  static std::optional<int> axis_read_whole(const ir::Node& gather) {
+    const ir::Value data = gather.operands[0];
+    const auto& coordinates = gather.as<ir::Gather>()->coordinates;
+    const auto whole = std::ranges::find_if(coordinates, [&](const ir::Coordinate& coordinate) {
+      return coordinate.source == ir::Coordinate::Source::kAxis && coordinate.which == gather.rank() - 1;
+    });
+    const bool takes_patches = gather.operands.size() > 2 && gather.rank() > data->rank() && !data->is_constant;
+    return takes_patches && whole != coordinates.end() ? std::optional<int>(whole - coordinates.begin()) : std::nullopt;
   }
 
   Expression visit_concat(const ir::Node& node) {

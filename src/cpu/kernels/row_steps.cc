@@ -3,15 +3,10 @@
 #include <algorithm>
 
 #include "cpu/kernels/map.h"
+#include "ir/row_axes.h"
 
 namespace glowplug::cpu {
 namespace {
-
-Axes axes_of(const ir::Node& anchor) {
-  if (const auto* reduce = anchor.as<ir::Reduce>()) return reduce->axes;
-  if (const auto* normalize = anchor.as<ir::Normalize>()) return normalize->axes;
-  return {anchor.is<ir::Scan>() ? anchor.as<ir::Scan>()->axis : anchor.as<ir::Softmax>()->axis};
-}
 
 // The order of the access that moves along the most axes.
 Axes main_order(std::span<const ir::Step> steps, int rank, std::span<const int64_t> symbols) {
@@ -29,8 +24,10 @@ RowSteps::RowSteps(const ir::Region& region, std::span<const int64_t> symbols)
       anchor_(static_cast<int>(std::ranges::find(region.steps, ir::Step::Kind::kAnchor, &ir::Step::kind) -
                                region.steps.begin())),
       operand_(region.steps[anchor_].arguments[0]) {
-  const Axes own = axes_of(*region.anchor);
-  for (const int axis : main_order(std::span(region.steps).first(anchor_), static_cast<int>(domain_.size()), symbols)) {
+  const Axes own = ir::row_axes(*region.anchor);
+  Axes order = main_order(std::span(region.steps).first(anchor_), static_cast<int>(domain_.size()), symbols);
+  if (region.anchor->is<ir::Reduce>()) put_gathered_axis_last(region, order);
+  for (const int axis : order) {
     const bool is_kept = std::ranges::count(own, axis) == 0;
     (is_kept ? kept_ : along_).push_back(axis);
     is_kept ? inner_kept_.push_back(axis) : inner_kept_.clear();

@@ -38,10 +38,11 @@ bool merges_parts(const Job& job) {
 }
 int teams_in_row(const Job& job) { return merges_parts(job) ? 1 : job.round.size; }
 
-RowTactic choose_tactic(const Job& job, const Frame& frame, const ir::Access& leading) {
+RowTactic choose_tactic(const Job& job, const Frame& frame, const ir::Access& leading, bool gathers_across) {
   const ir::Node& anchor = *job.region.anchor;
   RowTactic tactic;
-  tactic.across = std::ranges::any_of(frame.row, [&](int axis) { return leading.strides[axis] == 1; });
+  tactic.across =
+      gathers_across || std::ranges::any_of(frame.row, [&](int axis) { return leading.strides[axis] == 1; });
   if (!tactic.across && !anchor.is<ir::Scan>()) tactic.lanes = frame.contiguous_columns(leading, widest_lanes(job));
 
   // A size that may change is taken to be at least moderate, as this kernel serves them all.
@@ -99,7 +100,8 @@ Kernel write_row_kernel(const Job& job) {
               .column = in_memory_order(row_axes(anchor), leading, job)};
   std::erase_if(frame.row, [&](int axis) { return std::ranges::count(frame.column, axis) > 0; });
   frame.row = in_memory_order(frame.row, leading, job);
-  const RowTactic tactic = choose_tactic(job, frame, leading);
+  const bool gathers_across = anchor.is<ir::Reduce>() && put_gathered_axis_last(region, frame.row);
+  const RowTactic tactic = choose_tactic(job, frame, leading, gathers_across);
   const Dim rows = frame.count(frame.row);
   const Dim columns = frame.count(frame.column);
 
