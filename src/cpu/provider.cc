@@ -11,6 +11,12 @@
 namespace glowplug::cpu {
 namespace {
 
+// The loops for bytes need packed weights, and several channels to sum over.
+bool has_dense_weights(ir::Value node) {
+  if (!node->is<ir::Product, ir::Convolution>() || !ir::without_broadcast(node->operands[1])->is_constant) return false;
+  return node->is<ir::Product>() || node->operands[1]->shape[1] != 1;
+}
+
 class CpuProvider final : public Provider {
  public:
   explicit CpuProvider(int threads) : resources_{ThreadPool(threads)} {}
@@ -18,7 +24,7 @@ class CpuProvider final : public Provider {
   std::string device_name() const override { return processor_name(); }
   Memory memory() const override { return Memory::kHost; }
   std::optional<std::string> refusal(const ir::Node& /*node*/) const override { return std::nullopt; }
-  ir::ScheduleRules rules() const override { return {}; }
+  ir::ScheduleRules rules() const override { return {.multiplies_bytes = has_dense_weights}; }
 
   std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) override {
     return make_engine(std::move(schedule), assumptions.examples(), resources_);

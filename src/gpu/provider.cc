@@ -104,7 +104,7 @@ class GpuProvider final : public Provider {
     if (settings_.precision == Precision::kBf16) narrow_to = DType::kBfloat16;
     return {.narrow_to = narrow_to,
             .fold_norms = true,
-            .multiplies_bytes = true,
+            .multiplies_bytes = [](ir::Value) { return true; },
             .channel_multiple = 4,
             .weights_along_sum = true,
             .kernel_cost = int64_t{8} << 20};

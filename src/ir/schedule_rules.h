@@ -15,8 +15,8 @@ struct ScheduleRules {
   std::function<bool(const Origin&)> stays_wide = [](const Origin&) { return false; };
   // Let the products on either side of a narrowed layer norm do its work.
   bool fold_norms = false;
-  // Products of dequantised bytes are done on the bytes.
-  bool multiplies_bytes = false;
+  // If set, says which products and convolutions of dequantised bytes are done on the bytes.
+  std::function<bool(Value)> multiplies_bytes;
   // A dense convolution's input gets zero channels up to a multiple of this.
   int channel_multiple = 1;
   // The second operand of a Product or Convolution, unless constant, gets stride 1 on the axis that is summed over.

@@ -9,7 +9,10 @@
 namespace glowplug::passes {
 
 ir::Schedule schedule(ir::Graph graph, Assumptions& assumptions, const ir::ScheduleRules& rules) {
-  if (rules.multiplies_bytes) graph = rewrite(graph, assumptions, {multiply_bytes});
+  const Rule on_bytes = [&](Rewriter& rewriter, ir::Value node) {
+    return rules.multiplies_bytes(node) ? multiply_bytes(rewriter, node) : nullptr;
+  };
+  if (rules.multiplies_bytes) graph = rewrite(graph, assumptions, {on_bytes});
   ir::Schedule scheduled = lay_out(std::move(graph), assumptions, rules);
   fuse(scheduled, rules);
   if (rules.narrow_to) narrow(scheduled, rules);

@@ -35,8 +35,12 @@ bool is_depthwise(const KernelSource& source) {
 
 Matrices filter_matrices(const Strided& filters, int64_t groups) {
   const int64_t columns = filters.extents[0] / groups;
-  return {IndexSpace({groups}, {0}, {{columns * filters.strides[0]}}), filters.space(depth_axes(filters.rank())),
-          columns, filters.strides[0], filters.dtype == DType::kInt16 ? filters.extents[kChannelAxis] : 0};
+  return {IndexSpace({groups}, {0}, {{columns * filters.strides[0]}}),
+          filters.space(depth_axes(filters.rank())),
+          columns,
+          filters.strides[0],
+          rows_in_lane(filters.dtype),
+          filters.extents[kChannelAxis]};
 }
 
 const std::byte* packed_filters(const ir::Region& region, const ConstantOperand& filters) {
@@ -58,7 +62,7 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
   const Extents result = evaluate(region.domain, planner.symbols());
   const Extents pads = evaluate(sliding.pads, planner.symbols());
   const Margins margins = margins_for(image, filters, result, sliding, pads);
-  problem.left = problem.staging.stage(image, problem.type, kChannelAxis, planner, margins);
+  problem.take_left(image, kChannelAxis, planner, margins);
 
   Extents pixel_strides = problem.left.strides;
   Extents tap_strides = problem.left.strides;
@@ -87,7 +91,7 @@ Kernel compile_convolution(const KernelSource& source) {
   // The form that the first call needs is packed now, when all threads take part.
   const bool winograd = winograd_pays(source.region, *filters, source.example_symbols);
   winograd ? winograd_filters(*filters) : packed_filters(source.region, *filters);
-  return {winograd ? "Winograd" : "implicit GEMM, packed weights", plan, true};
+  return {winograd ? "Winograd" : "implicit GEMM" + packed_tactic(*filters), plan, true};
 }
 
 }  // namespace glowplug::cpu

@@ -35,6 +35,13 @@ void GemmProblem::take_right(const ir::Schedule& schedule, const ir::Region& reg
   unpacked.dtype = type;
 }
 
+void GemmProblem::take_left(const Strided& operand, int depth_axis, Planner& planner, const Margins& margins) {
+  const bool splits_bundles =
+      rows_in_lane(type) > 1 && operand.extents[depth_axis] > 1 && operand.strides[depth_axis] != 1;
+  left = splits_bundles ? staging.copy(operand, type, depth_axis, planner, margins)
+                        : staging.stage(operand, type, depth_axis, planner, margins);
+}
+
 bool suits_dots(const Matrices& right, DType type, int64_t rows) {
   return type == DType::kFloat32 && right.depth.is_one_run() && right.depth.step() == 1 &&
          right.depth.size() >= kLeastDotDepth && (rows <= kMostDotRows || right.columns <= kMostDotColumns);
@@ -52,8 +59,8 @@ GemmTask::Route GemmTask::choose_route() const {
 
 std::vector<GemmTask::Chunk> GemmTask::split_depth() const {
   const IndexSpace& depth = problem_.left_depth;
-  const int64_t pair_run = problem_.right.pair_run;
-  const int64_t per_row = pair_run > 0 ? 2 : 1;
+  const int64_t run = problem_.right.run;
+  const int64_t per_row = problem_.right.bundle;
   const bool streams_rows = route_ == Route::kInPlace && problem_.right.columns > kBandColumns;
   const int64_t most = streams_rows ? kStreamedRows : (route_ == Route::kDots ? depth.size() : kChunkDepth);
   const int64_t limit = even_part(problem_.right.packed_rows(), most);
@@ -62,7 +69,7 @@ std::vector<GemmTask::Chunk> GemmTask::split_depth() const {
     if (chunks.back().depth == limit) chunks.push_back({.start = chunks.back().start + limit});
     Chunk& chunk = chunks.back();
     int64_t length = depth.step() == 1 ? std::min((limit - chunk.depth) * per_row, depth.left_in_run(k)) : 1;
-    if (pair_run % 2 != 0) length = std::min(length, pair_run - k % pair_run);
+    if (run % per_row != 0) length = std::min(length, run - k % run);
     chunk.segments.push_back({depth.offset(k), length});
     chunk.depth += divide_up(length, per_row);
     k += length;
@@ -141,6 +148,8 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
                        .row_offsets = row_offsets,
                        .columns = block.columns,
                        .out = sums};
+  if (problem_.packed != nullptr)
+    product.finish = layout_.first_addends(problem_.packed + batch * layout_.bytes(), first_column);
   for (const Chunk& chunk : chunks_) {
     product.segments = chunk.segments;
     product.right = right_panels(worker, batch, first_column, block.columns, chunk);
@@ -148,7 +157,7 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
       const int64_t last_panel = &chunk == &chunks_.back() ? (block.columns - 1) / layout_.width() : 0;
       product.next = product.right.from(chunk.depth, last_panel).first.data;
     }
-    if (&chunk == chunks_.data() + 1) product.finish.add(sums);
+    if (&chunk == chunks_.data() + 1) product.finish = {.addends = {sums}, .addend_count = 1};
     if (&chunk == &chunks_.back()) {
       product.finish = epilogue_.finish(worker, block, product.finish);
       product.out = epilogue_.target(worker, block, sums);

@@ -30,6 +30,8 @@ struct GemmProblem {
 
   // Sets `type` and `unpacked`. If that needs a copy, the copy is contiguous on `column_axis_of_right`.
   void take_right(const ir::Schedule& schedule, const ir::Region& region, int column_axis_of_right, Planner& planner);
+  // After take_right.
+  void take_left(const Strided& operand, int depth_axis, Planner& planner, const Margins& margins = {});
 };
 
 // Whether a right operand is best read where it lies, as dot products with this many rows.

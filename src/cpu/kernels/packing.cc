@@ -6,22 +6,6 @@
 #include "cpu/constants.h"
 
 namespace glowplug::cpu {
-namespace {
-
-constexpr int64_t kHalf = sizeof(int16_t);
-
-void pack_pairs(const Matrices& matrices, const std::byte* first, int64_t columns, Tile out) {
-  const int64_t run = matrices.pair_run;
-  std::memset(out.data, 0, matrices.packed_rows() * out.pitch);
-  for (int64_t row = 0; row < matrices.depth.size(); ++row) {
-    const Grid from{const_cast<std::byte*>(first) + matrices.depth.offset(row) * kHalf, 0,
-                    matrices.column_stride * kHalf};
-    const Tile to = out.from(row / run * divide_up(run, 2) + row % run / 2, row % run % 2 * kHalf);
-    copy_grid(from, {to.data, 0, 2 * kHalf}, 1, columns, kHalf);
-  }
-}
-
-}  // namespace
 
 void pack_panel(const Matrices& matrices, const std::byte* first, int64_t first_row, int64_t rows, int64_t columns,
                 int64_t element_bytes, Tile out) {
@@ -35,14 +19,32 @@ void pack_panel(const Matrices& matrices, const std::byte* first, int64_t first_
   }
 }
 
-void PanelLayout::pack(const Matrices& matrices, const std::byte* first, std::byte* packed, int64_t first_row) const {
-  if (matrices.pair_run > 0) {
-    for (int64_t column = 0; column < columns_; column += width_) {
-      pack_pairs(matrices, first + column * matrices.column_stride * kHalf, std::min(width_, columns_ - column),
-                 panels_in(packed, column).first);
+void PanelLayout::pack_bundles(const Matrices& matrices, const std::byte* first, std::byte* packed) const {
+  const int64_t size = element_bytes_ / matrices.bundle;
+  const int64_t run = matrices.run;
+  std::memset(packed, 0, bytes());
+  for (int64_t column = 0; column < columns_; column += width_) {
+    const Tile panel = panels_in(packed, column).first;
+    for (int64_t row = 0; row < matrices.depth.size(); ++row) {
+      const int64_t start = matrices.depth.offset(row) + column * matrices.column_stride;
+      const Tile to = panel.from(row / run * divide_up(run, matrices.bundle) + row % run / matrices.bundle,
+                                 row % run % matrices.bundle * size);
+      copy_grid({const_cast<std::byte*>(first) + start * size, 0, matrices.column_stride * size},
+                {to.data, 0, element_bytes_}, 1, std::min(width_, columns_ - column), size);
     }
-    return;
+    if (!is_biased_) continue;
+    auto* corrections = first_addends(packed, column).addends[0].row<uint32_t>(0);
+    for (int64_t row = 0; row < depth_; ++row) {
+      const int8_t* weights = panel.row<int8_t>(row);
+      for (int64_t lane = 0; lane < width_; ++lane, weights += 4) {
+        corrections[lane] -= kByteBias * (weights[0] + weights[1] + weights[2] + weights[3]);
+      }
+    }
   }
+}
+
+void PanelLayout::pack(const Matrices& matrices, const std::byte* first, std::byte* packed, int64_t first_row) const {
+  if (matrices.bundle > 1) return pack_bundles(matrices, first, packed);
   // Where rows are contiguous, a few of them serve every panel while they are in the cache.
   constexpr int64_t kRowsAtOnce = 16;
   const int64_t rows = matrices.column_stride == 1 && columns_ > kBandColumns ? kRowsAtOnce : depth_;
@@ -87,7 +89,14 @@ const std::byte* ConstantOperand::packed(Extents layout, int64_t bytes,
 DType packed_type(const ir::Node& anchor) {
   const DType operand = anchor.operands[1]->dtype;
   const DType type = working_type(anchor.dtype);
+  if (type == DType::kInt32 && operand == DType::kInt8 && int8_panel_loop()) return DType::kInt8;
   return type == DType::kInt32 && (bits_of(operand) < 16 || operand == DType::kInt16) ? DType::kInt16 : type;
+}
+
+std::string packed_tactic(const ConstantOperand& weights) {
+  const DType type = weights.view().dtype;
+  if (type == DType::kInt8) return ", packed integers, VNNI";
+  return type == DType::kInt16 ? ", packed integers" : ", packed weights";
 }
 
 const std::byte* packed_panels(const ConstantOperand& operand, const Matrices& matrices, Packing packing) {

@@ -12,8 +12,12 @@ Axes distinct_batch_axes(const Strided& right) {
 }
 
 Matrices matrices_of(const Strided& right) {
-  return {right.space(distinct_batch_axes(right)), right.space({right.rank() - 2}), right.extents.back(),
-          right.strides.back(), right.dtype == DType::kInt16 ? right.extents[right.rank() - 2] : 0};
+  return {right.space(distinct_batch_axes(right)),
+          right.space({right.rank() - 2}),
+          right.extents.back(),
+          right.strides.back(),
+          rows_in_lane(right.dtype),
+          right.extents[right.rank() - 2]};
 }
 
 GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, const std::byte* packed,
@@ -21,7 +25,7 @@ GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, con
   const int last = region.anchor->rank() - 1;
   GemmProblem problem{.packed = packed, .column_axis = last};
   problem.take_right(schedule, region, last, planner);
-  problem.left = problem.staging.stage({schedule, region.operands[0], planner.symbols()}, problem.type, last, planner);
+  problem.take_left({schedule, region.operands[0], planner.symbols()}, last, planner);
   problem.right = matrices_of(problem.unpacked);
 
   problem.row_axes = distinct_batch_axes(problem.unpacked);
@@ -39,7 +43,7 @@ Kernel compile_product(const KernelSource& source) {
   auto weights = ConstantOperand::find(source, packed_type(*source.region.anchor));
   if (weights && suits_dots(matrices_of(weights->view()), weights->view().dtype, kMostDotRows + 1)) weights.reset();
   const std::byte* packed = weights ? packed_panels(*weights, matrices_of(weights->view()), kProductPanels) : nullptr;
-  return {weights ? "GEMM, packed weights" : "GEMM",
+  return {weights ? "GEMM" + packed_tactic(*weights) : "GEMM",
           [&schedule = source.schedule, &region = source.region, packed](Planner& planner) {
             return std::make_unique<GemmTask>(describe(schedule, region, packed, planner), region, planner);
           },

@@ -29,18 +29,24 @@ Strided::Strided(const ir::Schedule& schedule, const ir::Operand& operand, std::
       strides(evaluate(operand.access.strides, symbols)) {}
 
 Strided Staging::stage(const Strided& operand, DType type, int innermost, Planner& planner, const Margins& margins) {
+  const auto is_empty = [](const Extents& sizes) { return std::ranges::count(sizes, 0) == std::ssize(sizes); };
+  const bool will_do = operand.dtype == type && is_empty(margins.before) && is_empty(margins.after);
+  return will_do ? operand : copy(operand, type, innermost, planner, margins);
+}
+
+Strided Staging::copy(const Strided& operand, DType type, int innermost, Planner& planner, const Margins& margins) {
   const auto margin = [](const Extents& sizes, int axis) { return sizes.empty() ? 0 : sizes[axis]; };
   Strided copy = operand;
   for (int axis = 0; axis < operand.rank(); ++axis)
     copy.extents[axis] += margin(margins.before, axis) + margin(margins.after, axis);
-  if (operand.dtype == type && copy.extents == operand.extents) return operand;
 
   Axes order = other_axes(operand.rank(), {innermost});
   order.push_back(innermost);
   Strided rest = copy;  // what is still to be written
   int64_t size = 1;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    const bool repeats = operand.strides[*axis] == 0 && copy.extents[*axis] == operand.extents[*axis];
+    const bool repeats = operand.strides[*axis] == 0 && copy.extents[*axis] == operand.extents[*axis] &&
+                         (*axis != innermost || operand.extents[*axis] <= 1);
     if (repeats) rest.extents[*axis] = std::min<int64_t>(rest.extents[*axis], 1);
     rest.strides[*axis] = copy.strides[*axis] = repeats ? 0 : size;
     size *= rest.extents[*axis];

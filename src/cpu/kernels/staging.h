@@ -33,7 +33,9 @@ struct Margins {
 // The copies that give an anchor's loops their operands in the working type, or with margins.
 class Staging {
  public:
-  // Gives the operand itself if it will do. A copy keeps its broadcasts, and is contiguous on `innermost`.
+  // The copy is contiguous on `innermost`, and keeps its broadcasts along the other axes.
+  Strided copy(const Strided& operand, DType type, int innermost, Planner& planner, const Margins& margins);
+  // Gives the operand itself if it has the type and needs no margins, and otherwise a copy.
   Strided stage(const Strided& operand, DType type, int innermost, Planner& planner, const Margins& margins = {});
   void run(const Context& context) const;
 

@@ -21,8 +21,8 @@ ElementLoop scalar_cast_loop(DType from, DType to);
 // For operands of a working type, or of any type for select. Null if the operation is not defined on the type.
 ElementLoop scalar_loop(ir::ElementOp op, DType type);
 
-// For fp32 operands. Null where there is only a scalar loop.
-ElementLoop vector_loop(ir::ElementOp op);
+// Null where there is only a scalar loop.
+ElementLoop vector_loop(ir::ElementOp op, DType type);
 
 // The instruction set that the vector loops use on this processor.
 const char* vector_target_name();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "core/dtype.h"
@@ -47,8 +48,13 @@ inline constexpr int64_t kTileRows = 6;
 // Whole panels on every instruction set, and enough columns for the elementwise loops to run at full speed.
 inline constexpr int64_t kBandColumns = 64;
 
-// For operands of a working type other than bool, or of int16. Those give int32 sums, and each element of a panel is a
-// pair from two successive rows. A segment of odd length ends with half a pair.
+// For operands of a working type other than bool, of int16, or of int8 if there is such a loop. The last two give int32
+// sums, and each lane of a panel holds a bundle from successive rows. A segment may end with part of a bundle.
 PanelLoop panel_loop(DType type);
+inline int64_t rows_in_lane(DType type) { return type == DType::kInt8 ? 4 : (type == DType::kInt16 ? 2 : 1); }
+
+// None unless the processor has VNNI. That takes one operand unsigned, so the loop adds kByteBias to each left element.
+std::optional<PanelLoop> int8_panel_loop();
+inline constexpr int32_t kByteBias = 128;
 
 }  // namespace glowplug::cpu

@@ -190,7 +190,7 @@ ElementLoop scalar_loop(ir::ElementOp op, DType type) {
 }
 
 ElementLoop element_loop(ir::ElementOp op, DType type) {
-  const ElementLoop vectorised = type == DType::kFloat32 ? vector_loop(op) : nullptr;
+  const ElementLoop vectorised = vector_loop(op, type);
   return vectorised != nullptr ? vectorised : scalar_loop(op, type);
 }
 

@@ -41,6 +41,32 @@ void to_integers(const Tile* operands, Tile out, int64_t rows, int64_t columns) 
   });
 }
 
+template <class From, DType kFrom>
+void from_bytes(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
+  cast_rows<From, int32_t>(
+      kFrom, DType::kInt32, *operands, out, rows, columns, [](const From* x, int32_t* y) GLOWPLUG_INLINE {
+        hn::StoreU(hn::PromoteTo(kIntegers, hn::LoadU(hn::Rebind<From, Floats>(), x)), kIntegers, y);
+        return true;
+      });
+}
+
+void integers_to_bytes(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
+  cast_rows<uint32_t, uint8_t>(
+      DType::kInt32, DType::kUint8, *operands, out, rows, columns, [](const uint32_t* x, uint8_t* y) GLOWPLUG_INLINE {
+        const hn::Rebind<uint8_t, Floats> bytes;
+        hn::StoreU(hn::TruncateTo(bytes, hn::LoadU(hn::RebindToUnsigned<Floats>(), x)), bytes, y);
+        return true;
+      });
+}
+
+void integers_to_floats(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
+  cast_rows<int32_t, float>(DType::kInt32, DType::kFloat32, *operands, out, rows, columns,
+                            [](const int32_t* x, float* y) GLOWPLUG_INLINE {
+                              store(hn::ConvertTo(kFloats, hn::LoadU(kIntegers, x)), y);
+                              return true;
+                            });
+}
+
 // Without the processor's own conversions, Highway's do not keep infinities and NaNs.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 void to_halves(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
@@ -70,6 +96,10 @@ constexpr ElementLoop from_halves = nullptr;
 ElementLoop vector_cast_loop(DType from, DType to) {
   using enum DType;
   if (from == kFloat16) return from_halves;
+  if (from == kInt8) return from_bytes<int8_t, kInt8>;
+  if (from == kUint8) return from_bytes<uint8_t, kUint8>;
+  if (from == kInt32 && (to == kInt8 || to == kUint8)) return integers_to_bytes;
+  if (from == kInt32 && to == kFloat32) return integers_to_floats;
   if (from != kFloat32) return nullptr;
   switch (to) {
     case kFloat16: return to_halves;

@@ -189,6 +189,34 @@ ElementLoop vector_loop(ir::ElementOp op) {
   }
 }
 
+template <ir::ElementOp kOp>
+void on_integers(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const std::array in = {operands[0].row<float>(row), operands[1].row<float>(row)};
+    float* results = out.row<float>(row);
+    for_each_vector(columns, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
+      auto x = hn::BitCast(kIntegers, load(in[0] + at, count));
+      const auto y = hn::BitCast(kIntegers, load(in[1] + at, count));
+      if constexpr (kOp == kAdd) x = hn::Add(x, y);
+      if constexpr (kOp == kSub) x = hn::Sub(x, y);
+      if constexpr (kOp == kMul) x = hn::Mul(x, y);
+      if constexpr (kOp == kXor) x = hn::Xor(x, y);
+      store(hn::BitCast(kFloats, x), results + at, count);
+    });
+  }
+}
+
+// What quantised models do around their products.
+ElementLoop int32_loop(ir::ElementOp op) {
+  switch (op) {
+    case kAdd: return on_integers<kAdd>;
+    case kSub: return on_integers<kSub>;
+    case kMul: return on_integers<kMul>;
+    case kXor: return on_integers<kXor>;
+    default: return nullptr;
+  }
+}
+
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }
 
 }  // namespace
@@ -202,7 +230,11 @@ HWY_EXPORT(target_name);
 const char* vector_target_name() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 
 HWY_EXPORT(vector_loop);
-ElementLoop vector_loop(ir::ElementOp op) { return HWY_DYNAMIC_DISPATCH(vector_loop)(op); }
+HWY_EXPORT(int32_loop);
+ElementLoop vector_loop(ir::ElementOp op, DType type) {
+  if (type == DType::kInt32) return HWY_DYNAMIC_DISPATCH(int32_loop)(op);
+  return type == DType::kFloat32 ? HWY_DYNAMIC_DISPATCH(vector_loop)(op) : nullptr;
+}
 
 }  // namespace glowplug::cpu
 #endif
