@@ -67,7 +67,10 @@ class Benchmark(ExitStack):
     def prepare(self, cases: list[Case]) -> None:
         if self._arguments.device == "gpu" and not self._arguments.no_peer:
             settings = self._arguments.compile_mode, _PREPARING_THREADS
-            self._gpu_peers = {case: self._start("bench.torch_peer:measure", case, *settings) for case in cases}
+            self._gpu_peers = {
+                case: self._start("bench.torch_peer:measure", case.for_gpu_peer, *settings) for case in cases
+            }
+            cases = [*cases, *(case.for_gpu_peer for case in cases)]
         missing: dict[Export, list[Case]] = {}
         for case in cases:
             if not case.reference_path.exists():
@@ -113,8 +116,8 @@ class Benchmark(ExitStack):
     def _print_kernels(self, case: Case) -> None:
         options = {"device": self._arguments.device, "precision": case.precision} | self._arguments.option
         flags = ["--profile", "--runs=5", *(f"--option={key}={value}" for key, value in options.items())]
-        print(f"\n{case.export.path}, {case.precision}", flush=True)
-        _glowplug("bench", case.export.path, *case.data_folder.glob("*.npy"), *flags)
+        print(f"\n{case.model_path}, {case.precision}", flush=True)
+        _glowplug("bench", case.model_path, *case.data_folder.glob("*.npy"), *flags)
 
 
 def _glowplug(*arguments: Any, **settings: Any) -> "subprocess.CompletedProcess[str]":

@@ -20,19 +20,19 @@ def parse_arguments() -> argparse.Namespace:
     add("--device", choices=["gpu", "cpu"], help="default: the GPU if one works")
     add("--models", nargs="+", choices=MODELS, default=list(MODELS))
     add("--batches", nargs="+", type=_batch, default=[1], metavar="N|large", help="default: 1")
-    add("--tokens", type=_positive, default=128, help="length of text inputs; default: 128")
+    add("--tokens", type=positive, default=128, help="length of text inputs; default: 128")
     add("--precisions", nargs="+", choices=TOLERANCES, help="default: fp16 on the GPU, fp32 on the CPU")
     add("--exporters", nargs="+", choices=["script", "dynamo"], default=["script"], help="default: script")
     add("--weights", choices=["pretrained", "seeded"], help="default: on the CPU, pretrained for the first four models")
     add_pairs = functools.partial(add, action="append", type=_pair, default=[])
     add_pairs("--weights-file", metavar="MODEL=FILE", help="weights saved by python -m bench.weights")
     add_pairs("--option", metavar="KEY=VALUE", help="a further option for Glowplug")
-    add("--threads", type=_positive, default=CORES, help="for both sides on the CPU; default: all cores")
-    add("--rounds", type=_positive, help="turns that each side takes; default: 1 on the GPU, 7 on the CPU")
+    add("--threads", type=positive, default=CORES, help="for both sides on the CPU; default: all cores")
+    add("--rounds", type=positive, help="turns that each side takes; default: 1 on the GPU, 7 on the CPU")
     add("--no-peer", action="store_true", help="time and check Glowplug alone")
     add("--compile-mode", choices=["default", "max-autotune-no-cudagraphs"], default="default")
     add("--profile", action="store_true", help="also print the time of each of Glowplug's kernels")
-    add("--timeout", type=_positive, default=120, metavar="SECONDS", help="for each load or round; default: 120")
+    add("--timeout", type=positive, default=120, metavar="SECONDS", help="for each load or round; default: 120")
     add("--cache", type=Path, default=Path("build/bench"), help="folder for the exports; default: build/bench")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
     arguments = parser.parse_args()
@@ -72,14 +72,14 @@ def _weights(arguments: argparse.Namespace, name: str) -> str | Path:
     return "pretrained" if arguments.device == "cpu" and name in _PRETRAINED_ON_CPU else "seeded"
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive number, got {text!r}")
     return int(text)
 
 
 def _batch(text: str) -> int | None:
-    return None if text == "large" else _positive(text)
+    return None if text == "large" else positive(text)
 
 
 def _pair(text: str) -> tuple[str, str]:

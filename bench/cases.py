@@ -1,7 +1,7 @@
 """What is measured, and where its files lie. Nothing here imports PyTorch, which takes seconds."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
 
-TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}
+TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2, "int8": 5e-2}
 
 _BERT_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -75,13 +75,22 @@ class Case:
 
     @property
     def reference_path(self) -> Path:
-        return self.data_folder / "reference.npz"
+        return self.data_folder / ("reference-int8.npz" if self.precision == "int8" else "reference.npz")
+
+    @property
+    def model_path(self) -> Path:
+        return self.export.folder / "qdq.onnx" if self.precision == "int8" else self.export.path
+
+    @property
+    def for_gpu_peer(self) -> "Case":
+        """PyTorch has no int8 convolutions on the GPU."""
+        return replace(self, precision="fp16") if self.precision == "int8" else self
 
     def inputs(self) -> Arrays:
         return make_inputs(self.export.name, self.batch, self.tokens)
 
     def error(self, outputs: list[NDArray[Any]]) -> float:
-        """Against ONNX Runtime on the CPU in fp32."""
+        """Against ONNX Runtime's run of the same file on the CPU."""
         with np.load(self.reference_path) as reference:
             return relative_error(outputs, list(reference.values()))
 
@@ -93,7 +102,8 @@ def relative_error(outputs: list[NDArray[Any]], expected: list[NDArray[Any]]) ->
         if (got.shape, got.dtype) != (want.shape, want.dtype) or np.isnan(got).any():
             return float("inf")
         exact = want.astype(np.float64)
-        errors.append(float(np.linalg.norm(got - exact) / np.linalg.norm(exact)))
+        distance = np.linalg.norm(got - exact)
+        errors.append(float(distance and distance / np.linalg.norm(exact)))
     return max(errors)
 
 

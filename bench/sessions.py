@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from bench.cases import Arrays, Case
+from bench.cases import Case
 
 _ROUND_SECONDS = 0.3
 _LEAST_CALLS = 3
@@ -30,7 +30,7 @@ def glowplug(case: Case, device: str, options: dict[str, str]) -> Iterator[float
 
     provider = "GlowplugExecutionProvider" if device == "gpu" else "CPUExecutionProvider"
     providers = [(provider, {"precision": case.precision, "cache": "false"} | options)]
-    return _measure("glowplug", case, lambda: InferenceSession(case.export.path, None, providers), device == "gpu")
+    return _measure("glowplug", case, lambda: InferenceSession(case.model_path, None, providers), device == "gpu")
 
 
 def onnxruntime(case: Case, threads: int) -> Iterator[float | Round]:
@@ -38,7 +38,7 @@ def onnxruntime(case: Case, threads: int) -> Iterator[float | Round]:
 
     options = SessionOptions()
     options.intra_op_num_threads = threads
-    return _measure("ort", case, lambda: InferenceSession(case.export.path, options, ["CPUExecutionProvider"]), False)
+    return _measure("ort", case, lambda: InferenceSession(case.model_path, options, ["CPUExecutionProvider"]), False)
 
 
 def _measure(runner: str, case: Case, load: Callable[[], Any], on_gpu: bool) -> Iterator[float | Round]:
@@ -49,18 +49,20 @@ def _measure(runner: str, case: Case, load: Callable[[], Any], on_gpu: bool) -> 
     yield time.perf_counter() - start
     first_error = case.error(first_outputs)
     while True:
-        wall_ms = median_ms(session, inputs)
+        wall_ms = median_ms(lambda: session.run(None, inputs))
         device_ms = session.measure_engine(inputs) * 1e3 if on_gpu else None
         # Steady calls replay a graph where the first launched directly, so both are checked.
         yield Round(runner, max(first_error, case.error(session.run(None, inputs))), wall_ms, device_ms)
 
 
-def median_ms(session: Any, inputs: Arrays) -> float:
-    session.run(None, inputs)
+def median_ms(
+    run: Callable[[], object], clock: Callable[[], float] = time.perf_counter, seconds: float = _ROUND_SECONDS
+) -> float:
+    run()
     times: list[float] = []
-    deadline = time.perf_counter() + _ROUND_SECONDS
-    while len(times) < _LEAST_CALLS or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        session.run(None, inputs)
-        times.append(time.perf_counter() - start)
+    deadline = clock() + seconds
+    while len(times) < _LEAST_CALLS or clock() < deadline:
+        start = clock()
+        run()
+        times.append(clock() - start)
     return statistics.median(times) * 1e3

@@ -57,11 +57,11 @@ def measure(case: Case, compile_mode: str, threads: int) -> Iterator[float | Rou
     """Yields the seconds that torch.compile took, beside the other peers' compiles, and then Rounds."""
     inductor.freezing, inductor.compile_threads = True, threads
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = case.precision == "tf32"
     torch.set_grad_enabled(False)
     torch.set_num_threads(threads)
     export = case.export
-    dtype = torch.float16 if case.precision == "fp16" else torch.float32
+    dtype = {"fp16": torch.float16, "bf16": torch.bfloat16}.get(case.precision, torch.float32)
     eager = PlainForm(export.name, load_network(export.name, export.weights), dtype).cuda()
     inputs = [torch.from_numpy(array).cuda() for array in case.inputs().values()]
     with _alone(export.folder.parent / "gpu.lock"):  # cuDNN picks its kernels by timing them

@@ -24,9 +24,13 @@ class Worker:
         self._process.start()
         far_end.close()
 
+    def wait(self, timeout: float | None) -> bool:
+        """Whether the step under way has ended in time."""
+        return self._pipe.poll(timeout)
+
     def result(self, timeout: float | None = None) -> Any:
         """What the step under way yields."""
-        if not self._pipe.poll(timeout):
+        if not self.wait(timeout):
             raise WorkerError(f"{self._generator} gave no answer in {timeout} s")
         try:
             answer = self._pipe.recv()

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -163,7 +164,7 @@ def _seconds(action: Callable[..., object], *arguments: object) -> float:
 
 
 def _microseconds_in_turns(sessions: tuple[Any, ...], inputs: Arrays) -> list[float]:
-    rounds = [[median_ms(session, inputs) * 1e3 for session in sessions] for _ in range(3)]
+    rounds = [[median_ms(partial(session.run, None, inputs)) * 1e3 for session in sessions] for _ in range(3)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 

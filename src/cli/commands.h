@@ -40,6 +40,18 @@ void bench(const ModelRequest& request, const BenchSettings& settings);
 
 void explain(const ModelRequest& request, bool json);
 
+struct CalibrateSettings {
+  std::filesystem::path data;
+  std::string method = "minmax";
+  double percentile = 99.99;
+  std::filesystem::path table = "calibration.txt";
+  std::filesystem::path qdq_model;  // empty: write none
+};
+void calibrate(const ModelRequest& request, const CalibrateSettings& settings);
+
+// Whether every output is within the tolerance of fp32 on the CPU. 0 stands for the precision's usual one.
+bool check(const ModelRequest& request, double tolerance);
+
 void list_cache(const Options& options);
 void clear_cache(const Options& options);
 

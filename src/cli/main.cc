@@ -157,6 +157,23 @@ void add_bench_flags(CLI::App& command, BenchSettings& settings, Options& option
   command.add_option("--trace", settings.trace, "Write the kernels' times as a Chrome trace")->type_name("FILE");
 }
 
+void add_calibrate_flags(CLI::App& command, std::filesystem::path& model, CalibrateSettings& settings) {
+  command.add_option("model", model, "An fp32 model")->type_name("FILE")->required();
+  command.add_option("--data", settings.data, "Samples: a folder of input files for each, or else one file for each")
+      ->type_name("DIR")
+      ->required();
+  command.add_option("--method", settings.method, "How to choose each range")
+      ->check(CLI::IsMember({"minmax", "percentile", "entropy"}))
+      ->capture_default_str();
+  command.add_option("--percentile", settings.percentile, "The share of values that --method percentile keeps")
+      ->check(CLI::Range(50.0, 100.0))
+      ->capture_default_str();
+  command.add_option("-o,--table", settings.table, "Where to write the table")
+      ->type_name("FILE")
+      ->capture_default_str();
+  command.add_option("--qdq", settings.qdq_model, "Also write the quantised model")->type_name("FILE");
+}
+
 // The short flags with which onnx_test_runner and onnxruntime_perf_test set up a session.
 void add_session_flags(CLI::App& command, Options& options) {
   const auto add = [&](const char* flag, const char* value, const char* help,
@@ -237,6 +254,8 @@ int parse_and_execute(int argc, char** argv) {
   BenchSettings bench_settings;
   BenchLength bench_length;
   TestSettings test_settings;
+  CalibrateSettings calibrate_settings;
+  double tolerance = 0;
   bool explain_as_json = false;
   int status = 0;
 
@@ -263,6 +282,16 @@ int parse_and_execute(int argc, char** argv) {
   add_generation_flags(explain_command, request.inputs);
   explain_command.add_flag("--json", explain_as_json, "Print JSON");
   explain_command.callback([&] { explain(request, explain_as_json); });
+
+  CLI::App& check_command = add_model_command(app, "check", "Compare a precision with fp32 on the CPU", request);
+  add_generation_flags(check_command, request.inputs);
+  check_command.add_option("--tolerance", tolerance, "The largest relative L2 error that passes")
+      ->check(CLI::PositiveNumber);
+  check_command.callback([&] { status = check(request, tolerance) ? 0 : kFailure; });
+
+  CLI::App& calibrate_command = add_command(app, "calibrate", "Measure the scales for int8", request.options);
+  add_calibrate_flags(calibrate_command, request.model, calibrate_settings);
+  calibrate_command.callback([&] { calibrate(request, calibrate_settings); });
 
   CLI::App& test_command = add_command(app, "test", "Check models against stored outputs", request.options);
   add_test_flags(test_command, test_settings, request.options);
@@ -307,7 +336,8 @@ int parse_and_execute(int argc, char** argv) {
     return app.exit(help_or_version);
   }
   if (app.get_subcommands().empty())
-    throw CLI::RequiredError("A command (run, bench, explain, test, doctor, compile, cache or operators)");
+    throw CLI::RequiredError(
+        "A command (run, bench, explain, check, calibrate, test, doctor, compile, cache or operators)");
   if (std::fflush(stdout) != 0) fail(ErrorKind::kInvalidArgument, "cannot write to standard output");
   return status;
 }

@@ -1,5 +1,7 @@
 #include "cli/text.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
@@ -96,6 +98,15 @@ std::vector<Row> call_rows(const Session& session, const Feeds& feeds) {
     if (const auto* tensor = std::get_if<Tensor>(&datum)) rows.push_back({"input", name + ": " + describe(*tensor)});
   }
   return rows;
+}
+
+void show_progress(size_t done, size_t total) {
+  constexpr size_t kParts = 10;
+  if (isatty(STDERR_FILENO) != 0) {
+    fmt::print(stderr, "{}\x1b[K\r", done < total ? fmt::format("{} of {}", done, total) : "");
+  } else if (done < total && done * kParts / total != (done - 1) * kParts / total) {
+    fmt::print(stderr, "{} of {}\n", done, total);
+  }
 }
 
 void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {

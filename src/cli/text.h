@@ -30,6 +30,9 @@ void print_table(const std::vector<Row>& rows, std::string_view alignments);
 // The rows that open every report: the device, and the inputs' types.
 std::vector<Row> call_rows(const Session& session, const Feeds& feeds);
 
+// On a terminal it is one line that is rewritten, and elsewhere a line for each tenth.
+void show_progress(size_t done, size_t total);
+
 void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
 
 }  // namespace glowplug::cli

@@ -9,7 +9,8 @@
 #include <set>
 
 #include "core/hash.h"
-#include "onnx/loader.h"
+#include "onnx/model.h"
+#include "onnx/parsed_model.h"
 #include "onnx/weight_store.h"
 
 namespace glowplug::importer {

@@ -26,6 +26,12 @@ struct ModelSource {
   std::optional<Sections> compiled;                     // the whole archive, if it came in one
 };
 
+// Where the other files of a compiled model are. Either may be empty.
+struct ContextPlaces {
+  std::filesystem::path file;  // of the model, if it comes as bytes
+  std::filesystem::path original_folder;
+};
+
 // The original of one of Glowplug's compiled models, which was read from `path`, or nothing for any other model.
 // An original that was left out is looked for in `original_folder`, or else beside `path`.
 std::optional<ModelSource> open_context_model(onnx::ModelProto& proto, const std::optional<std::filesystem::path>& path,

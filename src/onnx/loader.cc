@@ -8,10 +8,9 @@
 #include "onnx/expansion.h"
 #include "onnx/graph_checks.h"
 #include "onnx/limits.h"
+#include "onnx/parsed_model.h"
 #include "onnx/schemas.h"
 #include "onnx/tensor_proto.h"
-#include "onnx/weight_store.h"
-#include "onnx/wire.h"
 
 namespace glowplug::importer {
 namespace {
@@ -60,12 +59,7 @@ Type to_type(const onnx::TypeProto& proto) {
 }
 
 std::shared_ptr<const ir::Origin> origin_of(const onnx::NodeProto& proto) {
-  const bool use_output = proto.name().empty() && !proto.output().empty();
-  return std::make_shared<ir::Origin>(ir::Origin{proto.op_type(), use_output ? proto.output(0) : proto.name()});
-}
-
-bool is_standard(const onnx::NodeProto& proto, std::string_view op_type) {
-  return proto.op_type() == op_type && (proto.domain().empty() || proto.domain() == "ai.onnx");
+  return std::make_shared<ir::Origin>(ir::Origin{proto.op_type(), node_name(proto)});
 }
 
 // The names of one graph. The result of an Identity is another name for its input, whatever kind of value that is.
@@ -203,20 +197,6 @@ class Converter {
   Model model_;
 };
 
-// Ultralytics puts a length and that many bytes of JSON in front.
-bool is_tensorrt_engine(std::string_view bytes) {
-  constexpr std::string_view kMagic = "ftrt";
-  uint32_t length = 0;
-  if (bytes.size() <= sizeof length || bytes[sizeof length] != '{') return bytes.starts_with(kMagic);
-  bytes.copy(reinterpret_cast<char*>(&length), sizeof length);
-  return bytes.starts_with(kMagic) || bytes.substr(std::min(sizeof length + length, bytes.size())).starts_with(kMagic);
-}
-
-// A serialised model opens with the tag of ir_version and small lengths, which are control characters.
-bool is_text(std::string_view bytes) {
-  return std::ranges::none_of(bytes.substr(0, 64), [](unsigned char c) { return c < ' ' && std::isspace(c) == 0; });
-}
-
 Metadata metadata_of(const onnx::ModelProto& proto) {
   Metadata metadata{proto.producer_name(), proto.graph().name(),       proto.domain(),
                     proto.doc_string(),    proto.graph().doc_string(), proto.model_version()};
@@ -224,61 +204,42 @@ Metadata metadata_of(const onnx::ModelProto& proto) {
   return metadata;
 }
 
-// The model lies in the last of the source's files.
-LoadedModel load(ModelSource source, const ContextPlaces& places, const onnx::ModelProto* compiled = nullptr) {
-  google::protobuf::Arena arena;
-  auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
-  std::vector<std::string_view> weights = parse_model(source.model, proto);
-  const auto path = source.paths.empty() ? std::nullopt : std::optional(source.paths[0]);
-  const auto context_path = path || places.file.empty() ? path : places.file;
-  if (compiled != nullptr) {
-    adopt_interface(*compiled, proto);
-  } else if (auto original = open_context_model(proto, context_path, places.original_folder)) {
-    return load(std::move(*original), {}, &proto);
-  }
-  check_model_size(proto);
-  inline_functions(proto);
-  WeightStore store(source.files.back(), std::move(weights), path, source.external_data);
-  Model model = Converter(proto, store).convert(*proto.mutable_graph());
-  for (const auto& [location, file] : store.external_files()) {
+LoadedModel load(ParsedModel& parsed, const Edits& edits) {
+  if (edits.int8) quantize(parsed, *edits.int8);
+  onnx::GraphProto& graph = *parsed.proto->mutable_graph();
+  if (!edits.outputs.empty()) graph.clear_output();
+  for (const std::string& name : edits.outputs) graph.add_output()->set_name(name);
+  Model model = Converter(*parsed.proto, parsed.store).convert(graph);
+  ModelSource& source = parsed.source;
+  for (const auto& [location, file] : parsed.store.external_files()) {
     source.external_data[location] = source.files.emplace_back(file)->view();
     source.paths.push_back(source.paths[0].parent_path() / location);
   }
-  return {std::move(model), metadata_of(proto), std::move(source)};
+  return {std::move(model), metadata_of(*parsed.proto), std::move(source)};
 }
 
 }  // namespace
 
-std::vector<std::string_view> parse_model(std::string_view bytes, onnx::ModelProto& proto) {
-  if (bytes.empty()) fail(ErrorKind::kInvalidModel, "the model is empty");
-  if (is_tensorrt_engine(bytes)) {
-    fail(ErrorKind::kUnsupported,
-         "this is a TensorRT engine, which only TensorRT runs: give the ONNX model that it was built from");
-  }
-  Skeleton skeleton;
-  if (is_text(bytes)) {
-    check_text_nesting(bytes);
-    parse_text(bytes, proto);
-  } else {
-    skeleton = skip_weights(bytes);
-    if (!proto.ParseFromString(skeleton.message))
-      fail(ErrorKind::kInvalidModel, "damaged, nested too deeply, or not an ONNX model");
-  }
-  if (!proto.has_graph() || proto.opset_import().empty()) {
-    fail(ErrorKind::kInvalidModel, "truncated, or not an ONNX model: it has no {}",
-         proto.has_graph() ? "opset_import" : "graph");
-  }
-  return std::move(skeleton.weights);
+LoadedModel load_file(const std::filesystem::path& path, const ContextPlaces& places, const Edits& edits) {
+  LoadedModel model;
+  ParsedModel::with_file(path, places, [&](ParsedModel& parsed) { model = load(parsed, edits); });
+  return model;
 }
 
-LoadedModel load_file(const std::filesystem::path& path, const ContextPlaces& places) {
-  const auto file = std::make_shared<const FileBytes>(path);
-  return within(path.string(), [&] { return load({.model = file->view(), .files = {file}, .paths = {path}}, places); });
-}
-
-LoadedModel load_bytes(std::string bytes, const ContextPlaces& places) {
+LoadedModel load_bytes(std::string bytes, const ContextPlaces& places, const Edits& edits) {
   const auto file = std::make_shared<const FileBytes>(std::move(bytes));
-  return load({.model = file->view(), .files = {file}}, places);
+  ParsedModel parsed = ParsedModel::open({.model = file->view(), .files = {file}}, places);
+  return load(parsed, edits);
+}
+
+std::vector<NodeOutline> outline_file(const std::filesystem::path& path, const ContextPlaces& places) {
+  std::vector<NodeOutline> nodes;
+  ParsedModel::with_file(path, places, [&](const ParsedModel& parsed) {
+    for (const onnx::NodeProto& node : parsed.proto->graph().node()) {
+      nodes.push_back({*origin_of(node), names_read_by(node), {node.output().begin(), node.output().end()}});
+    }
+  });
+  return nodes;
 }
 
 }  // namespace glowplug::importer

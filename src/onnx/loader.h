@@ -6,6 +6,7 @@
 #include "onnx/context_model.h"
 #include "onnx/metadata.h"
 #include "onnx/model.h"
+#include "onnx/quantizer.h"
 
 namespace glowplug::importer {
 
@@ -14,17 +15,22 @@ struct LoadedModel : Model {
   ModelSource source;
 };
 
-// Where the other files of a compiled model are. Either may be empty.
-struct ContextPlaces {
-  std::filesystem::path file;  // of the model, if it comes as bytes
-  std::filesystem::path original_folder;
+// What to change as a model loads.
+struct Edits {
+  std::optional<Quantization> int8;
+  std::vector<std::string> outputs;  // if any, values of the main graph that replace the model's own
 };
 
 // These take a serialised ModelProto or ONNX's text syntax, and check it. A compiled model gives its original.
-LoadedModel load_file(const std::filesystem::path& path, const ContextPlaces& places = {});
-LoadedModel load_bytes(std::string bytes, const ContextPlaces& places = {});
+LoadedModel load_file(const std::filesystem::path& path, const ContextPlaces& places = {}, const Edits& edits = {});
+LoadedModel load_bytes(std::string bytes, const ContextPlaces& places = {}, const Edits& edits = {});
 
-// Gives the weights that it has stepped over.
-std::vector<std::string_view> parse_model(std::string_view bytes, onnx::ModelProto& proto);
+// A node of the main graph, as the file has it.
+struct NodeOutline {
+  ir::Origin origin;
+  std::vector<std::string> reads;
+  std::vector<std::string> outputs;
+};
+std::vector<NodeOutline> outline_file(const std::filesystem::path& path, const ContextPlaces& places);
 
 }  // namespace glowplug::importer

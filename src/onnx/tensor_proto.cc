@@ -163,8 +163,7 @@ Datum read_optional_file(const std::filesystem::path& path) {
   });
 }
 
-void write_tensor_file(const std::filesystem::path& path, const std::string& name, const Tensor& tensor) {
-  onnx::TensorProto proto;
+void from_tensor(const std::string& name, const Tensor& tensor, onnx::TensorProto& proto) {
   proto.set_name(name);
   proto.set_data_type(static_cast<int>(tensor.dtype()));
   for (const int64_t size : tensor.extents()) proto.add_dims(size);
@@ -173,6 +172,11 @@ void write_tensor_file(const std::filesystem::path& path, const std::string& nam
   } else {
     proto.set_raw_data(std::string_view(static_cast<const char*>(tensor.data()), tensor.bytes()));
   }
+}
+
+void write_tensor_file(const std::filesystem::path& path, const std::string& name, const Tensor& tensor) {
+  onnx::TensorProto proto;
+  from_tensor(name, tensor, proto);
   std::ofstream file(path, std::ios::binary);
   if (!proto.SerializeToOstream(&file) || !file.flush()) {
     fail(ErrorKind::kInvalidArgument, "cannot write '{}': {}", path.string(), std::generic_category().message(errno));

@@ -17,6 +17,7 @@ class WeightStore;
 
 Tensor to_tensor(const onnx::TensorProto& proto, WeightStore& store);
 Tensor to_tensor(const onnx::SparseTensorProto& proto, WeightStore& store);
+void from_tensor(const std::string& name, const Tensor& tensor, onnx::TensorProto& proto);
 
 std::pair<std::string, Tensor> read_tensor_file(const std::filesystem::path& path);
 Sequence read_sequence_file(const std::filesystem::path& path);

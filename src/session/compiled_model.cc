@@ -69,6 +69,10 @@ std::shared_ptr<gpu::Bundle> bundle_in(const importer::ModelSource& source) {
 importer::ContextModel compile_model(const importer::ModelSource& source, const Options& options,
                                      const RecordKernels& record) {
   if (source.compiled) fail(ErrorKind::kInvalidArgument, "this model is compiled already: give its original");
+  if (options.int8 && !options.calibration_table.empty()) {
+    fail(ErrorKind::kInvalidArgument,
+         "a compiled model holds no calibration table: compile the model that `glowplug calibrate --qdq` writes");
+  }
   const std::string card = architecture_of_card(options);
   std::vector<std::string> architectures = options.context_archs;
   if (architectures.empty()) architectures = {options.gpu_arch.empty() ? card : options.gpu_arch};

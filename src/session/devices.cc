@@ -66,7 +66,7 @@ void copy_rows(const Tensor& source, const Tensor& target, const RowCopy& rows) 
 
 Devices::Devices(Options options, const std::shared_ptr<gpu::Bundle>& bundle)
     : options_(std::move(options)), gpu_(choose_gpu(options_, bundle)) {
-  if (!gpu_ && options_.precision != Precision::kFp32) {
+  if (!gpu_ && options_.precision != Precision::kFp32 && !options_.int8) {
     log(LogLevel::kWarning, "a lower precision applies to the GPU; the CPU computes in fp32");
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <numeric>
 
 #include "core/error.h"
@@ -22,15 +23,23 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
            v,
            {{"auto", Device::kAuto}, {"gpu", Device::kGpu}, {"cpu", Device::kCpu}, {"prefer_gpu", Device::kPreferGpu}});
      }},
-    {"precision", "fp32|tf32|fp16|bf16", "fp32",
+    {"precision", "fp32|tf32|fp16|bf16|int8", "fp32",
      "On the GPU, tf32 rounds the operands of products, and fp16 and bf16 store activations and weights in 16 bits. "
-     "Sums stay in fp32.",
+     "int8 quantises products on either device, and leaves the rest in fp16 on the GPU.",
      [](Options& o, std::string_view v) {
        using enum Precision;
-       o.precision = one_of<Precision>(v, {{"fp32", kFp32}, {"tf32", kTf32}, {"fp16", kFp16}, {"bf16", kBf16}});
+       o.precision =
+           one_of<Precision>(v, {{"fp32", kFp32}, {"tf32", kTf32}, {"fp16", kFp16}, {"bf16", kBf16}, {"int8", kFp16}});
+       o.int8 = lowercase(v) == "int8";
+       o.is_precision_chosen = true;
+     }},
+    {"calibration_table", "a file", "", "The scales for int8, from glowplug calibrate, TensorRT or ONNX Runtime.",
+     [](Options& o, std::string_view v) {
+       o.calibration_table = v;
+       o.table_is_in_cache_dir = false;
      }},
     {"fp32_nodes", "node or operator names, separated by commas", "",
-     "Nodes whose kernels read and write fp32 under fp16 or bf16.",
+     "Nodes whose kernels read and write fp32 under fp16, bf16 or int8.",
      [](Options& o, std::string_view v) { o.fp32_nodes = to_list(v); }},
     {"device_id", "0, 1, 2, ...", "0", "Which GPU to use.",
      [](Options& o, std::string_view v) { o.device_id = to_count(v); }},
@@ -143,6 +152,22 @@ void Options::set(std::string_view key, std::string_view value) {
     fail(ErrorKind::kInvalidArgument, "option '{}' is '{}', expected {}", key, value,
          spec == kOptions.end() ? ort->values : spec->values);
   }
+}
+
+void Options::set_from_variable(std::string_view key, const std::string& variable) {
+  const char* value = std::getenv(variable.c_str());
+  if (value == nullptr || *value == '\0') return;
+  try {
+    set(key, value);
+  } catch (const Error& error) {
+    throw error.within(variable);
+  }
+}
+
+Options Options::with_environment() const {
+  Options options = *this;
+  if (!is_precision_chosen) options.set_from_variable("precision", "GLOWPLUG_PRECISION");
+  return options;
 }
 
 }  // namespace glowplug

@@ -13,10 +13,14 @@ namespace glowplug {
 // Where no GPU works, kAuto takes the CPU, kPreferGpu takes it with a warning, and kGpu fails with the cause.
 enum class Device { kAuto, kGpu, kCpu, kPreferGpu };
 
-// Every field has a row in option_table().
+// Every field is set by a row of option_table().
 struct Options {
   Device device = Device::kAuto;
   Precision precision = Precision::kFp32;
+  bool int8 = false;  // for products and convolutions with weights; `precision` then applies to the rest
+  bool is_precision_chosen = false;
+  std::string calibration_table;
+  bool table_is_in_cache_dir = false;
   int device_id = 0;
   int threads = 0;
   std::vector<std::string> op_types_to_exclude;  // from the GPU
@@ -55,6 +59,10 @@ struct Options {
   // Takes the keys of option_table(), and the names of ONNX Runtime's provider options. Throws for an unknown key
   // (naming the nearest) or a bad value (naming what is allowed).
   void set(std::string_view key, std::string_view value);
+  // Takes an option from a variable of the environment, if that is set.
+  void set_from_variable(std::string_view key, const std::string& variable);
+  // With GLOWPLUG_PRECISION, unless a precision has been chosen.
+  Options with_environment() const;
 };
 
 struct OptionSpec {

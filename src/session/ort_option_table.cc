@@ -1,7 +1,6 @@
 #include "session/ort_option_table.h"
 
 #include "core/error.h"
-#include "core/log.h"
 #include "session/option_text.h"
 
 namespace glowplug {
@@ -31,6 +30,7 @@ void add_equivalents(std::vector<OrtOption>& table) {
                                         {"trt_bf16_enable", Precision::kBf16},
                                         {"trt_fp16_enable", Precision::kFp16}}) {
     table.push_back({name, "", "true|false", [precision = precision](Options& o, std::string_view v) {
+                       o.is_precision_chosen = true;
                        if (to_bool(v)) {
                          o.precision = std::max(o.precision, precision);
                        } else if (o.precision == precision) {
@@ -38,6 +38,14 @@ void add_equivalents(std::vector<OrtOption>& table) {
                        }
                      }});
   }
+  table.push_back({"trt_int8_enable", "", "true|false", [](Options& o, std::string_view v) {
+                     o.int8 = to_bool(v);
+                     o.is_precision_chosen = true;
+                   }});
+  table.push_back({"trt_int8_calibration_table_name", "", "a file", [](Options& o, std::string_view v) {
+                     o.calibration_table = v;
+                     o.table_is_in_cache_dir = true;
+                   }});
   table.push_back({"trt_timing_cache_path", "", "a folder", [](Options& o, std::string_view v) {
                      if (o.cache_dir.empty()) o.cache_dir = v;
                    }});
@@ -71,14 +79,6 @@ void add_unnecessary(std::vector<OrtOption>& table) {
 }
 
 void add_lacking(std::vector<OrtOption>& table) {
-  // These only permit a lower precision, so the results are right without them.
-  for (const std::string_view name : {"trt_int8_enable", "trt_int8_calibration_table_name"}) {
-    table.push_back({name, "", "", [name](Options&, std::string_view value) {
-                       if (!is_switched_on(value)) return;
-                       log(LogLevel::kWarning,
-                           fmt::format("{} has no effect: only a model that is already quantised runs in int8", name));
-                     }});
-  }
   const auto refuse = [&](std::string_view name, std::string_view reason) {
     table.push_back({name, "", "", [name, reason](Options&, std::string_view value) {
                        if (is_switched_on(value)) fail(ErrorKind::kUnsupported, "option '{}': {}", name, reason);

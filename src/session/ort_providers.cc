@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 
 #include "core/error.h"
 #include "session/ort_option_table.h"
@@ -12,28 +11,18 @@
 namespace glowplug {
 namespace {
 
-void apply_variable(Options& options, const std::string& variable, std::string_view key) {
-  const char* value = std::getenv(variable.c_str());
-  if (value == nullptr || *value == '\0') return;
-  try {
-    options.set(key, value);
-  } catch (const Error& error) {
-    throw error.within(variable);
-  }
-}
-
 void apply_tensorrt_variables(Options& options) {
   constexpr std::string_view kPrefix = "trt_";
   for (const OrtOption& option : ort_option_table()) {
     if (!option.name.starts_with(kPrefix)) continue;
     std::string name(option.name.substr(kPrefix.size()));
     std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
-    apply_variable(options, "ORT_TENSORRT_" + name, option.name);
+    options.set_from_variable(option.name, "ORT_TENSORRT_" + name);
   }
-  apply_variable(options, "ORT_TENSORRT_CACHE_PATH", "trt_engine_cache_path");
-  apply_variable(options, "ORT_TENSORRT_GLOBAL_CACHE_PATH", "trt_timing_cache_path");
-  apply_variable(options, "ORT_DUMP_EP_CONTEXT_MODEL", "trt_dump_ep_context_model");
-  apply_variable(options, "ORT_EP_CONTEXT_EMBED_MODE", "trt_ep_context_embed_mode");
+  options.set_from_variable("trt_engine_cache_path", "ORT_TENSORRT_CACHE_PATH");
+  options.set_from_variable("trt_timing_cache_path", "ORT_TENSORRT_GLOBAL_CACHE_PATH");
+  options.set_from_variable("trt_dump_ep_context_model", "ORT_DUMP_EP_CONTEXT_MODEL");
+  options.set_from_variable("trt_ep_context_embed_mode", "ORT_EP_CONTEXT_EMBED_MODE");
 }
 
 void apply_provider(Options& options, const ProviderRequest& provider) {

@@ -36,6 +36,17 @@ bool overlaps_a_feed(const Tensor& buffer, const Feeds& feeds) {
   });
 }
 
+std::optional<importer::Quantization> quantization_for(const Options& given) {
+  const Options options = given.with_environment();
+  if (!options.int8) {
+    if (!options.calibration_table.empty()) log(LogLevel::kWarning, "the calibration table is unused, as int8 is off");
+    return std::nullopt;
+  }
+  if (options.calibration_table.empty()) return importer::Quantization();
+  const std::filesystem::path folder = options.table_is_in_cache_dir ? options.cache_dir : "";
+  return {{importer::CalibrationTable::read(folder / options.calibration_table), options.fp32_nodes}};
+}
+
 // Lends each call a frame that an earlier one has left behind.
 class FramePool {
  public:
@@ -87,13 +98,13 @@ struct Session::State {
   static std::unique_ptr<State> open(importer::LoadedModel loaded, const Options& given) {
     if (given.context_enable && !loaded.source.compiled) compile(loaded, given).save();
     const importer::ModelSource source = std::exchange(loaded.source, {});
-    return std::make_unique<State>(std::move(loaded), session::with_compiled_options(given, source),
+    return std::make_unique<State>(std::move(loaded), session::with_compiled_options(given, source).with_environment(),
                                    session::bundle_in(source));
   }
 
   static importer::ContextModel compile(const importer::LoadedModel& loaded, const Options& given) {
     const auto record = [&](const Options& options, const auto& bundle) { const State built(loaded, options, bundle); };
-    return session::compile_model(loaded.source, given, record);
+    return session::compile_model(loaded.source, given.with_environment(), record);
   }
 
   void build_profiles(const std::vector<session::ShapeProfile>& profiles, bool wide) {
@@ -198,24 +209,29 @@ struct Session::State {
   session::Dispatcher dispatcher{devices};
 };
 
-Session Session::from_file(const std::filesystem::path& path, const Options& options) {
-  return Session(
-      State::open(importer::load_file(path, {options.context_file, options.original_model_folder}), options));
+Session Session::from_file(const std::filesystem::path& path, const Options& options,
+                           std::vector<std::string> outputs) {
+  return Session(State::open(importer::load_file(path, {options.context_file, options.original_model_folder},
+                                                 {quantization_for(options), std::move(outputs)}),
+                             options));
 }
 
 Session Session::from_bytes(std::string bytes, const Options& options) {
-  return Session(State::open(
-      importer::load_bytes(std::move(bytes), {options.context_file, options.original_model_folder}), options));
+  return Session(
+      State::open(importer::load_bytes(std::move(bytes), {options.context_file, options.original_model_folder},
+                                       {quantization_for(options)}),
+                  options));
 }
 
 std::filesystem::path Session::compile(const std::filesystem::path& path, const Options& options) {
-  const importer::ContextModel compiled = State::compile(importer::load_file(path), options);
+  const importer::ContextModel compiled =
+      State::compile(importer::load_file(path, {}, {quantization_for(options)}), options);
   compiled.save();
   return compiled.path;
 }
 
 std::string Session::compile_bytes(std::string bytes, const Options& options) {
-  return State::compile(importer::load_bytes(std::move(bytes)), options).bytes;
+  return State::compile(importer::load_bytes(std::move(bytes), {}, {quantization_for(options)}), options).bytes;
 }
 
 Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}

@@ -70,8 +70,9 @@ struct Counters {
 // A loaded model. Every method may be called from many threads at once, and an Error leaves the session usable.
 class Session {
  public:
-  // An .onnx file, or ONNX's text syntax.
-  static Session from_file(const std::filesystem::path& path, const Options& options);
+  // An .onnx file, or ONNX's text syntax. Any `outputs`, which name values of the main graph, replace its own.
+  static Session from_file(const std::filesystem::path& path, const Options& options,
+                           std::vector<std::string> outputs = {});
   static Session from_bytes(std::string bytes, const Options& options);
   // Only writes the compiled model that the context_* options describe, and gives its path.
   static std::filesystem::path compile(const std::filesystem::path& path, const Options& options);

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -10,7 +11,8 @@ from huggingface_hub import hf_hub_download
 
 import glowplug
 from bench.cases import TOLERANCES, make_inputs, relative_error
-from support import CPU, PROVIDERS, ROOT, program, program_json
+from examples.sentence_similarity import SAMPLES, tokenize
+from support import CPU, GPU, PROVIDERS, ROOT, needs_gpu, program, program_json
 
 
 @pytest.fixture(scope="module")
@@ -23,12 +25,38 @@ def reference(path):
     return onnxruntime.InferenceSession(path, providers=[CPU])
 
 
-@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_one_session_matches_onnxruntime_at_many_sizes(path, reference, device, precision):
     session = glowplug.InferenceSession(path, providers=[(PROVIDERS[device], {"precision": precision})])
     for batch, tokens in [(1, 128), (3, 77), (1, 1), (2, 300), (1, 128)]:
         inputs = make_inputs("minilm", batch, tokens)
         assert relative_error(session.run(None, inputs), reference.run(None, inputs)) < TOLERANCES[precision]
+
+
+def embeddings(session):
+    inputs = tokenize(SAMPLES)
+    pooled = (session.run(None, inputs)[0] * inputs["attention_mask"][..., None]).sum(axis=1)
+    return pooled / np.linalg.norm(pooled, axis=1, keepdims=True)
+
+
+def least_cosine(session, reference):
+    return (embeddings(session) * embeddings(reference)).sum(axis=1).min()
+
+
+@needs_gpu
+@pytest.mark.parametrize(("precision", "cosine"), [("tf32", 0.999), ("fp16", 0.999), ("bf16", 0.99)])
+def test_embeddings_keep_their_direction_on_the_gpu(path, reference, precision, cosine):
+    session = glowplug.InferenceSession(path, providers=[(GPU, {"precision": precision})])
+    assert least_cosine(session, reference) > cosine
+
+
+def test_embeddings_keep_their_direction_in_int8(path, reference, device):
+    Path("data/sample").mkdir(parents=True)
+    for name, array in tokenize(["Rain is forecast for the weekend.", "Who won?", "The bank approved a loan."]).items():
+        np.save(f"data/sample/{name}", array)
+    program("calibrate", path, "--data=data", "--device=cpu", "--method=percentile")
+    options = {"precision": "int8", "calibration_table": "calibration.txt"}
+    assert least_cosine(glowplug.InferenceSession(path, providers=[(PROVIDERS[device], options)]), reference) > 0.95
 
 
 def test_the_program_matches_onnxruntime(path, reference, device):

@@ -1,4 +1,4 @@
-"""Kinds of fault that users of other runtimes report."""
+"""Kinds of fault that users of other runtimes report. Those of fp16 are in test_precision.py."""
 
 import ctypes
 import gc
@@ -12,7 +12,7 @@ import pytest
 
 import glowplug
 from single_node import Node, assert_agree, floats, integers, restart_numbers
-from support import GPU, HAS_GPU, PROVIDERS, assert_refused, assert_same, model_bytes, program, program_json
+from support import PROVIDERS, assert_refused, assert_same, program, program_json
 
 restart_numbers()
 f32 = np.float32
@@ -42,32 +42,6 @@ def test_a_new_length_compiles_nothing(load, compiles):
     for index, length in enumerate([1444, 1182, 614, 874, 1743, 2033]):
         assert session.run(None, {"x": floats(1, 2, length)})[0].shape == (1, 2, (length - 1) // 2 - 4)
         assert compiles() == (index == 0)
-
-
-NORM = """mean = ReduceMean(s, last)  d = Sub(s, mean)  square = Mul(d, d)  spread = ReduceMean(square, last)
-    safe = Add(spread, tiny)  root = Sqrt(safe)  y = Div(d, root)"""
-HALF_PRECISION = {
-    "norm": (f"s = MatMul(x, eye) {NORM}", np.r_[floats(3, 16, scale=100), np.full((1, 16), 300, f32)]),
-    "residual": (f"p = MatMul(x, eye)  s = Add(p, p) {NORM}", floats(4, 16, scale=1e5)),
-    "mask": (
-        "s = MatMul(x, eye)  hidden = Mul(x, low)  t = Add(s, hidden)  w = Softmax(t)  y = Min(w, endless)",
-        np.tri(4, 16, -1, f32) + np.eye(4, 1, -3, f32) * (1 - np.tri(4, 16, -1, f32)),
-    ),
-}
-
-
-@pytest.mark.skipif(not HAS_GPU, reason="no GPU")
-@pytest.mark.parametrize("name", HALF_PRECISION)
-def test_fp16_matches_fp32_where_values_outgrow_it(name):
-    body, x = HALF_PRECISION[name]
-    eye = ",".join(map(str, np.eye(16).ravel()))
-    constants = f"float[16,16] eye = {{{eye}}}, int64[1] last = {{-1}}, float tiny = {{1e-12}}, float low = {{-1e12}}"
-    model = model_bytes(f"g (float[n,16] x, float endless) => (float[n,16] y) <{constants}> {{ {body} }}")
-    half, full = (glowplug.InferenceSession(model, providers=[(GPU, {"precision": p})]) for p in ("fp16", "fp32"))
-    feeds = {"x": x, "endless": np.inf}
-    [got] = half.run(None, feeds)
-    assert np.isfinite(got).all()
-    assert_agree([got], full.run(None, feeds), 5e-3)
 
 
 def test_shapes_that_only_the_data_gives(load):

@@ -1,7 +1,5 @@
 #include "cli/test/test.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "cli/text.h"
@@ -11,16 +9,6 @@ namespace glowplug::cli {
 namespace {
 
 using enum Outcome::Status;
-
-// On a terminal it is one line that is rewritten, and elsewhere a line for each tenth.
-void show_progress(size_t done, size_t total) {
-  constexpr size_t kParts = 10;
-  if (isatty(STDERR_FILENO) != 0) {
-    fmt::print(stderr, "{}\x1b[K\r", done < total ? fmt::format("{} of {}", done, total) : "");
-  } else if (done < total && done * kParts / total != (done - 1) * kParts / total) {
-    fmt::print(stderr, "{} of {}\n", done, total);
-  }
-}
 
 void show(const Outcome& outcome) {
   if (outcome.status == kSkipped || outcome.message.empty()) return;

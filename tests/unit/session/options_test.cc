@@ -84,7 +84,15 @@ TEST(OrtOptions, WhatCannotBeDoneIsSaid) {
   expect_error([] { Options().set("trt_dla_enable", "True"); }, "not on a DLA");
   expect_error([] { Options().set("trt_fp16_enabled", "1"); }, "the nearest is 'trt_fp16_enable'");
   expect_error([] { Options().set("trt_fp16_enable", "yes"); }, "'trt_fp16_enable' is 'yes', expected true|false");
-  EXPECT_THAT(log_of([] { Options().set("trt_int8_enable", "1"); }), testing::HasSubstr("has no effect"));
+}
+
+TEST(OrtOptions, ThePrecisionVariableYieldsToAnyChoice) {
+  const ScopedVariable precision("GLOWPLUG_PRECISION", " BF16 ");
+  EXPECT_EQ(options_for({{kCuda, {{"device_id", "0"}}}}).with_environment().precision, Precision::kBf16);
+  EXPECT_EQ(options_for({{kCuda, {{"precision", "fp32"}}}}).with_environment().precision, Precision::kFp32);
+  EXPECT_EQ(options_for({{kTensorrt, {{"trt_fp16_enable", "0"}}}}).with_environment().precision, Precision::kFp32);
+  const ScopedVariable typo("GLOWPLUG_PRECISION", "fp61");
+  expect_error([] { Options().with_environment(); }, "GLOWPLUG_PRECISION: option 'precision' is 'fp61'");
 }
 
 TEST(OrtOptions, SessionEntriesSetOptions) {
