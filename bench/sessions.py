@@ -48,6 +48,8 @@ def _measure(runner: str, case: Case, load: Callable[[], Any], on_gpu: bool) -> 
     first_outputs = session.run(None, inputs)
     yield time.perf_counter() - start
     first_error = case.error(first_outputs)
+    if on_gpu:
+        session.warm_up(inputs)
     while True:
         wall_ms = median_ms(lambda: session.run(None, inputs))
         device_ms = session.measure_engine(inputs) * 1e3 if on_gpu else None

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "gpu/execution.h"
 #include "gpu/roofline.h"
@@ -9,10 +10,18 @@
 namespace glowplug::gpu {
 namespace {
 
+std::vector<KernelInfo> describe(const Program& program) {
+  std::vector<KernelInfo> infos;
+  for (const ir::Region& region : program.schedule->regions) {
+    infos.push_back({region.summary(), program.kernels[infos.size()].kernel.tactic, region.origins});
+  }
+  return infos;
+}
+
 class GpuEngine final : public Engine {
  public:
-  GpuEngine(const Card* card, Program program)
-      : card_(card), program_(std::make_shared<const Program>(std::move(program))) {
+  GpuEngine(const Card* card, Program program, std::optional<Selection> selection)
+      : card_(card), program_(std::make_shared<const Program>(std::move(program))), selection_(std::move(selection)) {
     for (size_t i = 0; i < program_->kernels.size(); ++i) {
       const auto overflowed = [](const auto& weights) { return weights && weights->overflowed; };
       if (std::ranges::any_of(program_->kernels[i].weights, overflowed))
@@ -25,27 +34,36 @@ class GpuEngine final : public Engine {
   EngineTiming measure(const Call& call) const override {
     constexpr double kBudgetMicroseconds = 2e5;
     const auto execution = borrow();
+    const Program& program = *execution->program();
     execution->run(call);
-    EngineTiming timing{execution->time(*program_, call.symbols, kBudgetMicroseconds)};
-    std::vector<double> times = execution->time_kernels(*program_, call.symbols, kBudgetMicroseconds / 10);
+    EngineTiming timing{execution->time(program, call.symbols, kBudgetMicroseconds)};
+    std::vector<double> times = execution->time_kernels(program, call.symbols, kBudgetMicroseconds / 10);
     if (!times.empty()) times.back() = std::max(0.0, timing.microseconds - std::reduce(times.begin(), times.end() - 1));
-    for (KernelInfo& info : kernels()) {
+    for (KernelInfo& info : describe(program)) {
       const size_t i = timing.kernels.size();
-      const ir::Schedule& schedule = *program_->schedule;
+      const ir::Schedule& schedule = *program.schedule;
       const RegionCost cost = region_cost(schedule, schedule.regions[i], call.symbols);
       const double roofline =
-          roofline_microseconds(card_->info(), schedule, schedule.regions[i], program_->kernels[i].kernel, cost);
+          roofline_microseconds(card_->info(), schedule, schedule.regions[i], program.kernels[i].kernel, cost);
       timing.kernels.push_back({std::move(info), times[i], cost.flops, cost.bytes, roofline});
     }
     return timing;
   }
 
-  std::vector<KernelInfo> kernels() const override {
-    std::vector<KernelInfo> infos;
-    for (const ir::Region& region : program_->schedule->regions) {
-      infos.push_back({region.summary(), program_->kernels[infos.size()].kernel.tactic, region.origins});
-    }
-    return infos;
+  std::vector<KernelInfo> kernels() const override { return describe(*program()); }
+
+  void tune(const std::stop_token& stop) const override {
+    const std::lock_guard tuning(tuning_);
+    std::optional<Selection> selection = std::exchange(selection_, std::nullopt);
+    if (!selection || overflow_) return;
+    Program tuned = *program();
+    selection->tune(tuned, stop);
+    if (!selection->is_tuned()) return;
+    std::shared_ptr<const Program> replaced = std::make_shared<const Program>(std::move(tuned));
+    std::vector<std::unique_ptr<Execution>> doomed;  // both are freed after the lock is released
+    const std::lock_guard lock(mutex_);
+    program_.swap(replaced);
+    idle_.swap(doomed);
   }
 
   void trim() const override {
@@ -58,10 +76,16 @@ class GpuEngine final : public Engine {
   struct GiveBack {
     const GpuEngine* engine;
     void operator()(Execution* execution) const {
+      std::unique_ptr<Execution> owned(execution);
       const std::lock_guard lock(engine->mutex_);
-      engine->idle_.emplace_back(execution);
+      if (owned->program() == engine->program_) engine->idle_.push_back(std::move(owned));
     }
   };
+
+  std::shared_ptr<const Program> program() const {
+    const std::lock_guard lock(mutex_);
+    return program_;
+  }
 
   std::unique_ptr<Execution, GiveBack> borrow() const {
     if (card_ == nullptr) fail(ErrorKind::kInvalidArgument, "a session made with gpu_build_only cannot run");
@@ -74,20 +98,22 @@ class GpuEngine final : public Engine {
         return {execution, {this}};
       }
     }
-    return {new Execution(*card_, program_), {this}};
+    return {new Execution(*card_, program()), {this}};
   }
 
   const Card* card_;
-  std::shared_ptr<const Program> program_;
   std::optional<Overflow> overflow_;  // of a weight
   mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Program> program_;
   mutable std::vector<std::unique_ptr<Execution>> idle_;
+  mutable std::mutex tuning_;
+  mutable std::optional<Selection> selection_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(const Card* card, Program program) {
-  return std::make_unique<GpuEngine>(card, std::move(program));
+std::unique_ptr<Engine> make_engine(const Card* card, Program program, std::optional<Selection> selection) {
+  return std::make_unique<GpuEngine>(card, std::move(program), std::move(selection));
 }
 
 }  // namespace glowplug::gpu

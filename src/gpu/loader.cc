@@ -1,5 +1,7 @@
 #include "gpu/loader.h"
 
+#include <unordered_set>
+
 #include "core/log.h"
 #include "gpu/packing.h"
 #include "gpu/parallel.h"
@@ -47,14 +49,15 @@ std::vector<LoadedKernel> Loader::load(std::vector<Kernel> kernels) {
   // If anything fails, unfinished entries die with this list, before the lock is released.
   std::vector<LoadedKernel> loaded(kernels.size());
   std::vector<std::pair<const Kernel*, Function*>> to_build;
-  std::vector<std::pair<const WeightRecipe*, DeviceWeights*>> to_upload;
+  Lots to_upload;
   for (size_t i = 0; i < kernels.size(); ++i) {
     const Kernel& kernel = loaded[i].kernel = std::move(kernels[i]);
     loaded[i].function = find_or_order(functions_, kernel.source, kernel, to_build);
     for (const auto& pointer : kernel.pointers) {
       const auto* recipe = std::get_if<WeightRecipe>(&pointer);
-      loaded[i].weights.push_back(recipe && card_ ? find_or_order(weights_, key_of(*recipe), *recipe, to_upload)
-                                                  : nullptr);
+      auto& weights = loaded[i].weights.emplace_back();
+      if (recipe == nullptr || card_ == nullptr) continue;
+      weights = find_or_order(weights_, key_of(*recipe), *recipe, to_upload[{loaded[i].function.get(), recipe->form}]);
     }
   }
   log(LogLevel::kInfo, fmt::format("compiling {} kernels for {} regions", to_build.size(), loaded.size()));
@@ -64,6 +67,26 @@ std::vector<LoadedKernel> Loader::load(std::vector<Kernel> kernels) {
   if (compiled_ != compiled_before) cache_.shrink();
   uploaded.get();
   return loaded;
+}
+
+std::vector<std::shared_ptr<const Function>> Loader::build_ahead(std::span<const Kernel> kernels,
+                                                                 const std::stop_token& stop) {
+  std::unordered_set<std::string_view> sources;
+  std::vector<const Kernel*> distinct;
+  for (const Kernel& kernel : kernels) {
+    if (sources.insert(kernel.source).second) distinct.push_back(&kernel);
+  }
+  std::vector<std::shared_ptr<const Function>> functions(distinct.size());
+  in_parallel(distinct.size(), [&](size_t i) {
+    std::unique_lock lock(mutex_);
+    functions[i] = functions_[distinct[i]->source].lock();
+    if (functions[i] || stop.stop_requested()) return;
+    lock.unlock();
+    functions[i] = std::make_shared<const Function>(build(*distinct[i]));
+    lock.lock();
+    if (auto& known = functions_[distinct[i]->source]; known.expired()) known = functions[i];
+  });
+  return functions;
 }
 
 Function Loader::build(const Kernel& kernel) {
@@ -108,19 +131,30 @@ Function Loader::load_image(const Kernel& kernel, const std::string& image) cons
   return function;
 }
 
-// One allocation holds them all, as the driver rounds each up to 2 MiB.
-void Loader::upload(std::span<const std::pair<const WeightRecipe*, DeviceWeights*>> missing) const {
-  if (missing.empty()) return;
-  std::vector<size_t> offsets = {0};
-  for (const auto& [recipe, weights] : missing) {
-    offsets.push_back(offsets.back() +
-                      (device_bytes(*recipe) + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment);
+// A lot shares one allocation, as the driver rounds each large one up to 2 MiB.
+void Loader::upload(const Lots& lots) const {
+  const auto room_for = [](const WeightRecipe& recipe) {
+    return (device_bytes(recipe) + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+  };
+  MissingWeights all;
+  for (const auto& [key, lot] : lots) {
+    if (lot.empty()) continue;
+    size_t bytes = 0;
+    for (const auto& [recipe, weights] : lot) bytes += room_for(*recipe);
+    const Owned<char*> memory = card_->allocate(bytes);
+    char* next = memory.get();
+    for (const auto& [recipe, weights] : lot) {
+      weights->data = Owned<char*>(memory, next);
+      next += room_for(*recipe);
+    }
+    all.insert(all.end(), lot.begin(), lot.end());
   }
-  const Owned<char*> all = card_->allocate(offsets.back());
-  in_parallel(missing.size(), [&](size_t i) {
-    const PackedWeights packed = pack(*missing[i].first);
-    card_->copy(all.get() + offsets[i], packed.data.data(), packed.data.bytes());
-    *missing[i].second = {Owned<char*>(all, all.get() + offsets[i]), packed.data.bytes(), packed.overflowed};
+  in_parallel(all.size(), [&](size_t i) {
+    const auto& [recipe, weights] = all[i];
+    const PackedWeights packed = pack(*recipe);
+    card_->copy(weights->data.get(), packed.data.data(), packed.data.bytes());
+    weights->bytes = packed.data.bytes();
+    weights->overflowed = packed.overflowed;
   });
 }
 

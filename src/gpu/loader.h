@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <unordered_map>
 
 #include "gpu/bundle.h"
@@ -41,6 +43,9 @@ class Loader {
   Loader(const Card* card, CompileTarget target, const DiskCache::Settings& cache, std::shared_ptr<Bundle> bundle,
          bool use_nvrtc);
   std::vector<LoadedKernel> load(std::vector<Kernel> kernels);
+  // Compiles what load() would, without making its other callers wait. It finds these for as long as they are held.
+  std::vector<std::shared_ptr<const Function>> build_ahead(std::span<const Kernel> kernels,
+                                                           const std::stop_token& stop);
   // Puts the kernel into the bundle, if that is recording.
   void record(const LoadedKernel& loaded) const {
     bundle_->record(target_key_ + loaded.kernel.source, loaded.function->image);
@@ -57,7 +62,10 @@ class Loader {
  private:
   Function build(const Kernel& kernel);
   Function load_image(const Kernel& kernel, const std::string& image) const;
-  void upload(std::span<const std::pair<const WeightRecipe*, DeviceWeights*>> missing) const;
+  using MissingWeights = std::vector<std::pair<const WeightRecipe*, DeviceWeights*>>;
+  // Weights that are likely to be dropped together.
+  using Lots = std::map<std::pair<const Function*, WeightRecipe::Form>, MissingWeights>;
+  void upload(const Lots& lots) const;
 
   const Card* card_;
   CompileTarget target_;

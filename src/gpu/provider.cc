@@ -74,11 +74,8 @@ class GpuProvider final : public Provider {
         spec_(spec_for(settings, card_)),
         loader_(card(), target_for(spec_, card_), settings.cache, settings.bundle, settings.use_nvrtc) {
     // Kernels depend on the number of SMs, so where no others can be built, this card stands in for the bundle's.
-    std::istringstream made_for(loader_.bundle().find(loader_.target_key()).value_or("0 0"));
-    int sm_count = 0;
-    made_for >> sm_count >> has_tuned_bundle_;
-    if (!builds_kernels()) spec_.sm_count = sm_count;
-    loader_.bundle().record(loader_.target_key(), fmt::format("{} {:d}", spec_.sm_count, tunes()));
+    if (!builds_kernels()) std::istringstream(loader_.bundle().find(loader_.target_key()).value()) >> spec_.sm_count;
+    loader_.bundle().record(loader_.target_key(), std::to_string(spec_.sm_count));
   }
 
   std::string device_name() const override { return card_ ? card_->info().name : settings_.arch; }
@@ -111,7 +108,6 @@ class GpuProvider final : public Provider {
   }
 
   std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) override {
-    constexpr int kTunedCandidates = 16;
     const std::vector<Round> rounds = split_into_rounds(schedule, assumptions, spec_);
     Program program{.schedule = std::make_shared<const ir::Schedule>(std::move(schedule)),
                     .overlap = spec_.has_clusters() && !settings_.serial,
@@ -120,20 +116,25 @@ class GpuProvider final : public Provider {
     if (!settings_.serial && is_bound_by_latency(*program.schedule, assumptions)) {
       program.branches = Branches::of(*program.schedule);
     }
-    Candidates candidates;
-    for (size_t i = 0; i < program.schedule->regions.size(); ++i) {
-      const ir::Region& region = program.schedule->regions[i];
-      const Job job{*program.schedule,
-                    region,
-                    spec_,
-                    assumptions,
-                    guard_region(*program.schedule, region, assumptions),
-                    rounds[i],
-                    settings_.precision == Precision::kTf32};
-      candidates.push_back(candidates_for(job, tunes() || has_tuned_bundle_ ? kTunedCandidates : 1));
+    std::vector<bool> wide_offsets;
+    for (const ir::Region& region : program.schedule->regions) {
+      wide_offsets.push_back(guard_region(*program.schedule, region, assumptions));
     }
-    select_kernels(program, std::move(candidates), loader_, assumptions.examples(), tunes());
-    return make_engine(card(), std::move(program));
+    const auto write = [this, whole = program.schedule, assumptions, wide_offsets, rounds](size_t i, int most) {
+      const bool allows_tf32 = settings_.precision == Precision::kTf32;
+      return candidates_for({*whole, whole->regions[i], spec_, assumptions, wide_offsets[i], rounds[i], allows_tf32},
+                            most);
+    };
+    const std::span<const int64_t> symbols = assumptions.examples();
+    Selection selection(write, loader_, {symbols.begin(), symbols.end()});
+    const bool may_tune = settings_.tune.value_or(true) && card_ && builds_kernels();
+    selection.choose(program, may_tune);
+    if (may_tune && settings_.tune && !selection.is_tuned()) selection.tune(program, {});
+    selection.record(program);
+    // Timing takes memory, and a session that fits its limit must go on fitting.
+    const bool tunes_later = may_tune && !settings_.tune && !selection.is_tuned() && settings_.memory_limit == 0 &&
+                             !loader_.bundle().is_recording();
+    return make_engine(card(), std::move(program), tunes_later ? std::optional(std::move(selection)) : std::nullopt);
   }
 
   Tensor allocate(DType dtype, Extents extents) override {
@@ -184,14 +185,12 @@ class GpuProvider final : public Provider {
     return kernels;
   }
 
-  bool tunes() const { return settings_.tune && card_ && builds_kernels(); }
   const Card* card() const { return card_ ? &*card_ : nullptr; }
 
   Settings settings_;
   std::optional<Card> card_;
   DeviceSpec spec_;
   Loader loader_;
-  bool has_tuned_bundle_ = false;
   std::shared_ptr<TensorPool> pool_ = std::make_shared<TensorPool>();
 };
 

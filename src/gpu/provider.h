@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,8 @@ struct Settings {
   std::string arch;
   // With `arch`: use no card. Engines are built and can describe themselves, but cannot run.
   bool build_only = false;
-  // Time candidate tactics at the first call of each shape class, in place of trusting the cost model.
-  bool tune = false;
+  // Whether tactics are timed as an engine is built, or never. If unset, they are at Engine::tune.
+  std::optional<bool> tune = false;
   // For tests: where a kernel has tactics whose description holds all of these, take the best of those.
   std::vector<std::string> tactic_words;
   // For finding races: no graph, no overlap between kernels, no reuse of buffers, and an arena filled with NaNs.

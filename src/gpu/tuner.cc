@@ -9,25 +9,8 @@
 namespace glowplug::gpu {
 namespace {
 
-// Regions whose kernels differ only in their pointers.
-using Group = std::vector<size_t>;
-
-std::vector<Group> like_regions(const Program& program) {
-  std::vector<Group> groups;
-  for (size_t i = 0; i < program.kernels.size(); ++i) {
-    const LoadedKernel& own = program.kernels[i];
-    const auto group = std::ranges::find_if(groups, [&](const Group& members) {
-      const LoadedKernel& other = program.kernels[members[0]];
-      return other.function == own.function && other.kernel.sizes == own.kernel.sizes &&
-             other.kernel.blocks == own.kernel.blocks;
-    });
-    (group == groups.end() ? groups.emplace_back() : *group).push_back(i);
-  }
-  return groups;
-}
-
 // A kernel overlaps its neighbours, so a tactic is judged by their times too.
-std::vector<char> neighbourhood(const Group& group, size_t regions) {
+std::vector<char> neighbourhood(const LikeRegions& group, size_t regions) {
   std::vector<char> near(regions);
   for (const size_t region : group) {
     for (size_t i = std::max<size_t>(region, 1) - 1; i < std::min(region + 2, regions); ++i) near[i] = 1;
@@ -36,10 +19,10 @@ std::vector<char> neighbourhood(const Group& group, size_t regions) {
 }
 
 // Takes groups that can be tried in the same runs, as their neighbourhoods are apart.
-std::vector<Group> take_batch(std::vector<Group>& groups, size_t regions) {
-  std::vector<Group> batch;
+std::vector<LikeRegions> take_batch(std::vector<LikeRegions>& groups, size_t regions) {
+  std::vector<LikeRegions> batch;
   std::vector<char> taken(regions);
-  std::erase_if(groups, [&](const Group& group) {
+  std::erase_if(groups, [&](const LikeRegions& group) {
     const std::vector<char> near = neighbourhood(group, regions);
     if (std::inner_product(near.begin(), near.end(), taken.begin(), 0) > 0) return false;
     std::ranges::transform(near, taken, taken.begin(), std::logical_or());
@@ -51,28 +34,49 @@ std::vector<Group> take_batch(std::vector<Group>& groups, size_t regions) {
 
 }  // namespace
 
-void tune(Program& program, const std::vector<std::vector<LoadedKernel>>& candidates, const Card& card,
-          std::span<const int64_t> symbols) {
-  constexpr double kWarmUpMicroseconds = 5e4;
+std::vector<LikeRegions> like_regions(const Program& program) {
+  std::vector<LikeRegions> groups;
+  for (size_t i = 0; i < program.kernels.size(); ++i) {
+    const LoadedKernel& own = program.kernels[i];
+    const auto group = std::ranges::find_if(groups, [&](const LikeRegions& members) {
+      const LoadedKernel& other = program.kernels[members[0]];
+      return other.function == own.function && other.kernel.sizes == own.kernel.sizes &&
+             other.kernel.blocks == own.kernel.blocks;
+    });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(i);
+  }
+  return groups;
+}
+
+std::vector<size_t> fastest_candidates(const Program& program, std::vector<LikeRegions> groups,
+                                       const std::vector<std::vector<LoadedKernel>>& candidates, const Card& card,
+                                       std::span<const int64_t> symbols, const std::stop_token& stop) {
+  constexpr double kWholeMicroseconds = 3e4;
   constexpr double kTrialMicroseconds = 3e3;
   const size_t regions = program.kernels.size();
-  const auto options_of = [&](const Group& group) { return candidates[group[0]].size(); };
-  const auto adopt = [&](const Group& group, size_t option) {
-    for (const size_t region : group) program.kernels[region] = candidates[region][option % candidates[region].size()];
+  Program trial = program;
+  std::vector<size_t> ranks(regions);
+  const auto options_of = [&](const LikeRegions& group) { return candidates[group[0]].size(); };
+  const auto adopt = [&](const LikeRegions& group, size_t option) {
+    for (const size_t region : group) {
+      const bool is_built = option < candidates[region].size() && candidates[region][option].function->failure.empty();
+      ranks[region] = is_built ? option : 0;
+      trial.kernels[region] = candidates[region][ranks[region]];
+    }
   };
 
   Execution execution(card, nullptr);
-  execution.time(program, symbols, kWarmUpMicroseconds);
-  std::vector<Group> groups = like_regions(program);
-  std::erase_if(groups, [&](const Group& group) { return options_of(group) < 2; });
+  execution.time(program, symbols, kWholeMicroseconds);  // brings the clocks up
+  std::erase_if(groups, [&](const LikeRegions& group) { return options_of(group) < 2; });
   while (!groups.empty()) {
-    const std::vector<Group> batch = take_batch(groups, regions);
+    const std::vector<LikeRegions> batch = take_batch(groups, regions);
     std::vector<std::vector<double>> trials;  // by option and region
     for (size_t option = 0; option < options_of(std::ranges::max(batch, {}, options_of)); ++option) {
-      for (const Group& group : batch) adopt(group, option);
-      trials.push_back(execution.time_kernels(program, symbols, kTrialMicroseconds));
+      if (stop.stop_requested()) return ranks;
+      for (const LikeRegions& group : batch) adopt(group, option);
+      trials.push_back(execution.time_kernels(trial, symbols, kTrialMicroseconds));
     }
-    for (const Group& group : batch) {
+    for (const LikeRegions& group : batch) {
       const std::vector<char> near = neighbourhood(group, regions);
       std::vector<double> times;
       for (size_t option = 0; option < options_of(group); ++option) {
@@ -85,6 +89,11 @@ void tune(Program& program, const std::vector<std::vector<LoadedKernel>>& candid
       adopt(group, std::ranges::min_element(times) - times.begin());
     }
   }
+  // Other work on the card may have misled the trials.
+  const double before = execution.time(program, symbols, kWholeMicroseconds);
+  const double after = execution.time(trial, symbols, kWholeMicroseconds);
+  log(LogLevel::kInfo, fmt::format("tuning goes from {:.1f} us to {:.1f}", before, after));
+  return after < before ? ranks : std::vector<size_t>(regions);
 }
 
 }  // namespace glowplug::gpu

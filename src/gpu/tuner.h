@@ -1,12 +1,18 @@
 #pragma once
 
+#include <stop_token>
+
 #include "gpu/program.h"
 
 namespace glowplug::gpu {
 
-// Picks among each region's candidates by timing the whole program on scratch buffers: what a kernel costs depends on
-// how it overlaps with its neighbours. `program` starts with the first of each. Like regions get the same tactic.
-void tune(Program& program, const std::vector<std::vector<LoadedKernel>>& candidates, const Card& card,
-          std::span<const int64_t> symbols);
+// Regions whose kernels differ only in their pointers.
+using LikeRegions = std::vector<size_t>;
+std::vector<LikeRegions> like_regions(const Program& program);
+
+// For each region, which of its candidates is the fastest in its place in the program. The first is the program's own.
+std::vector<size_t> fastest_candidates(const Program& program, std::vector<LikeRegions> groups,
+                                       const std::vector<std::vector<LoadedKernel>>& candidates, const Card& card,
+                                       std::span<const int64_t> symbols, const std::stop_token& stop);
 
 }  // namespace glowplug::gpu

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -64,6 +65,8 @@ class Engine {
   virtual void run(const Call& call) const = 0;
   virtual EngineTiming measure(const Call& call) const = 0;
   virtual std::vector<KernelInfo> kernels() const = 0;
+  // Goes over to faster kernels, if timing finds any. It takes seconds the first time; calls may go on meanwhile.
+  virtual void tune(const std::stop_token& /*stop*/) const {}
   // Frees the working memory that no call is using.
   virtual void trim() const {}
 };

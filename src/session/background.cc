@@ -15,7 +15,7 @@ namespace {
 // Keeps the exit of the process from destroying NVRTC under a job, if a session is still alive then.
 struct ExitGate {
   std::shared_mutex jobs;
-  bool is_closed = false;
+  std::stop_source closing;
   int generation = fork_generation();
 
   static ExitGate& instance() {
@@ -28,14 +28,14 @@ struct ExitGate {
 
   void close() {
     if (generation != fork_generation()) return;  // the jobs stayed with the parent
+    closing.request_stop();
     const std::scoped_lock lock(jobs);
-    is_closed = true;
   }
 };
 
 }  // namespace
 
-bool Background::try_start(std::function<void()> job) {
+bool Background::try_start(std::function<void(const std::stop_token&)> job) {
   const std::scoped_lock lock(mutex_);
   if (is_busy_.exchange(true)) return false;
   // The job, with all that it holds, ends inside the gate.
@@ -43,7 +43,8 @@ bool Background::try_start(std::function<void()> job) {
     constexpr int kNiceness = 10;
     setpriority(PRIO_PROCESS, gettid(), kNiceness);
     const std::shared_lock inside(gate.jobs);
-    if (!gate.is_closed) std::exchange(waiting, nullptr)();
+    const std::stop_callback at_exit(gate.closing.get_token(), [this] { stop_.request_stop(); });
+    if (!stop_.stop_requested()) std::exchange(waiting, nullptr)(stop_.get_token());
     is_busy_ = false;
   });
   return true;

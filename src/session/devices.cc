@@ -15,7 +15,7 @@ std::unique_ptr<Provider> make_gpu(const Options& options, const std::shared_ptr
                              .precision = options.precision,
                              .arch = options.gpu_arch,
                              .build_only = options.gpu_build_only,
-                             .tune = options.gpu_tune && !options.deterministic,
+                             .tune = options.deterministic ? false : options.gpu_tune,
                              .serial = options.gpu_serial,
                              .deterministic = options.deterministic,
                              .memory_limit = options.gpu_mem_limit,

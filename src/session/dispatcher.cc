@@ -4,6 +4,7 @@
 
 #include "core/hash.h"
 #include "core/log.h"
+#include "onnx/file_bytes.h"
 #include "session/binder.h"
 #include "session/compiler.h"
 
@@ -46,9 +47,40 @@ std::shared_ptr<Frame> outline_of(Frame& frame, Devices& devices) {
   return outline;
 }
 
+void tune_engine(const Plan& plan, const Engine& engine, const std::stop_token& stop) {
+  try {
+    for (const auto& file : plan.model().files) file->check_unchanged();
+    engine.tune(stop);
+  } catch (const std::exception& error) {
+    log(LogLevel::kWarning, fmt::format("keeping the present kernels, as they cannot be tuned: {}", error.what()));
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const Variant> Dispatcher::select(Plan& plan, Stage& stage, Frame& frame, Purpose::Fit fit, bool wide) {
+  auto variant = find_or_compile(plan, stage, frame, fit, wide);
+  if (!variant->engine || variant->device != Device::kGpu) return variant;
+  if (fit == Purpose::Fit::kExact) {
+    tune_engine(plan, *variant->engine, {});
+  } else {
+    tune_if_busy(plan, variant);
+  }
+  return variant;
+}
+
+void Dispatcher::tune_if_busy(Plan& plan, const std::shared_ptr<const Variant>& variant) {
+  // Tuning costs a minute or more of processor time, which a short script would never earn back.
+  constexpr int kBusyCalls = 1000;
+  if (variant->calls > kBusyCalls || ++variant->calls < kBusyCalls) return;
+  const auto job = [plan = plan.shared_from_this(), variant](const std::stop_token& stop) {
+    tune_engine(*plan, *variant->engine, stop);
+  };
+  variant->calls = background_.try_start(job) ? kBusyCalls + 1 : 0;
+}
+
+std::shared_ptr<const Variant> Dispatcher::find_or_compile(Plan& plan, Stage& stage, Frame& frame, Purpose::Fit fit,
+                                                           bool wide) {
   // In a loop's body, sizes may differ at every turn.
   const bool exactly = fit == Purpose::Fit::kExact && stage.progress.graph == &plan.model().graph;
   const auto find = [&]() -> std::shared_ptr<const Variant> {
@@ -94,7 +126,7 @@ void Dispatcher::specialize_if_recurring(Plan& plan, Stage& stage, Frame& frame,
   if (stage.count_call(key) < kRecurringCalls || background_.is_busy()) return;
 
   const auto job = [this, plan = plan.shared_from_this(), stage = stage.shared_from_this(), nearest,
-                    outline = outline_of(frame, devices_)] {
+                    outline = outline_of(frame, devices_)](const std::stop_token&) {
     try {
       stage->add(compile_variant(*plan, *stage, *outline, devices_, nearest->is_wide));
       nearest->engine->trim();  // its arenas may have grown for sizes that it no longer serves

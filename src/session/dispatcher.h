@@ -19,6 +19,7 @@ struct Purpose {
 
 // Gives each call the variant of a stage that suits it best, and compiles those that are missing: at once if the call
 // has none, and in the background if calls keep coming at sizes far from those that the tactics were chosen for.
+// It has a variant tuned once that has served many calls, or for a call that asks for an exact fit.
 class Dispatcher {
  public:
   explicit Dispatcher(Devices& devices) : devices_(devices) {}
@@ -34,6 +35,8 @@ class Dispatcher {
 
  private:
   std::shared_ptr<const Variant> compile(Plan& plan, Stage& stage, Frame& frame, bool wide);
+  std::shared_ptr<const Variant> find_or_compile(Plan& plan, Stage& stage, Frame& frame, Purpose::Fit fit, bool wide);
+  void tune_if_busy(Plan& plan, const std::shared_ptr<const Variant>& variant);
   void specialize_if_recurring(Plan& plan, Stage& stage, Frame& frame, const std::shared_ptr<const Variant>& nearest);
 
   Devices& devices_;

@@ -54,8 +54,13 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"gpu_build_only", "true|false", "false",
      "With gpu_arch, build engines without a card. The model can be explained, but not run.",
      [](Options& o, std::string_view v) { o.gpu_build_only = to_bool(v); }},
-    {"gpu_tune", "true|false", "false", "Time the candidate kernels on the card, in place of trusting the cost model.",
-     [](Options& o, std::string_view v) { o.gpu_tune = to_bool(v); }},
+    {"gpu_tune", "auto|true|false", "auto",
+     "When to time candidate kernels on the card. auto: in the background once calls keep coming, and at warm-up. "
+     "true: at each build.",
+     [](Options& o, std::string_view v) {
+       o.gpu_tune = one_of<std::optional<bool>>(
+           v, {{"auto", std::nullopt}, {"true", true}, {"false", false}, {"1", true}, {"0", false}});
+     }},
     {"gpu_serial", "true|false", "false", "Run kernels one at a time and reuse no buffer, to track down a race.",
      [](Options& o, std::string_view v) { o.gpu_serial = to_bool(v); }},
     {"gpu_nvrtc", "true|false", "true", "false uses only the kernels of a compiled model, as if NVRTC were missing.",

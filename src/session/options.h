@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,7 +29,7 @@ struct Options {
   bool optimize = true;  // false: no simplification and no fusion
   std::string gpu_arch;
   bool gpu_build_only = false;
-  bool gpu_tune = false;
+  std::optional<bool> gpu_tune;
   bool gpu_serial = false;
   bool gpu_nvrtc = true;
 

@@ -82,6 +82,7 @@ struct Variant {
 
   std::vector<Explanation::Placement> placements;
   mutable std::atomic<uint64_t> last_used = 0;
+  mutable std::atomic<int> calls = 0;  // counted until its tuning starts
 };
 
 }  // namespace glowplug::session

@@ -187,6 +187,21 @@ TEST_P(Cache, ATunedChoiceIsRemembered) {
   EXPECT_EQ(second.counters().cache_hits, 1);
 }
 
+TEST_P(Cache, ABusySessionIsTunedInTheBackground) {
+  const Session session = load(scaling(2));
+  const auto has_tuned = [] {
+    return std::ranges::count(test_cache().entries(), gpu::DiskCache::kTuning, &gpu::DiskCache::Entry::kind) > 0;
+  };
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(5);
+  for (int calls = 0; !has_tuned() && std::chrono::steady_clock::now() < deadline; ++calls) {
+    ASSERT_THAT(scaled(session), testing::ElementsAre(6, 8));
+    if (calls > 1000) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  EXPECT_TRUE(has_tuned());
+  EXPECT_THAT(scaled(session), testing::ElementsAre(6, 8));
+  EXPECT_EQ(session.counters().compiles, 1);
+}
+
 TEST_P(Cache, ThreadsLoadAtOnceIntoAnEmptyOne) {
   on_threads(8, [](int) { after_doubling(load(kDoubling)); });
   EXPECT_EQ(test_cache().entries().size(), 1);
