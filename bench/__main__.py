@@ -7,72 +7,40 @@ from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from importlib.metadata import version
-from typing import Any
 
-import glowplug
-from bench import report
+from bench import recording, report
 from bench.arguments import CORES, parse_arguments, selected_cases
 from bench.cases import Case, Export
-from bench.sessions import Round
-from bench.worker import Worker, WorkerError
+from glowplug.tools.configurations import CPU, ORT_CPU, Configuration, on_gpu
+from glowplug.tools.contender import Contender, take_turns
+from glowplug.tools.history import History
+from glowplug.tools.machine import Machine
+from glowplug.tools.results import Run, now
+from glowplug.tools.worker import Worker, WorkerError
 
 _PREPARING_THREADS = min(4, CORES)
-_SETTLING_SECONDS = 0.1  # lets the other side's thread pool stop spinning
-
-
-class Contender:
-    """One side of a case. Once its worker has failed it is left out."""
-
-    def __init__(self, generator: str, *arguments: object) -> None:
-        self._worker = Worker(generator, *arguments)
-        self._first_result_s: float | None = None
-        self._rounds: list[Round] = []
-        self.crash: str | None = None
-
-    def wait_until_ready(self, timeout: float | None) -> None:
-        try:
-            self._first_result_s = self._worker.result(timeout)
-        except WorkerError as error:
-            self._give_up(error)
-
-    def take_turn(self, timeout: float) -> None:
-        if self.crash:
-            return
-        time.sleep(_SETTLING_SECONDS)
-        try:
-            self._rounds.append(self._worker.step(timeout))
-        except WorkerError as error:
-            self._give_up(error)
-
-    def figures(self) -> report.Side | None:
-        return None if self.crash or not self._first_result_s else report.Side.of(self._first_result_s, self._rounds)
-
-    def stop(self) -> None:
-        self._worker.stop()
-
-    def _give_up(self, error: WorkerError) -> None:
-        self.crash = str(error)
-        self.stop()
 
 
 class Benchmark(ExitStack):
     """Leaving it stops every worker."""
 
-    def __init__(self, arguments: Namespace) -> None:
+    def __init__(self, arguments: Namespace, run: Run) -> None:
         super().__init__()
-        self._arguments = arguments
+        self._arguments, self._run = arguments, run
+        self._history = History(arguments.history, create=True) if arguments.history else None
         self._gpu_peers: dict[Case, Contender] = {}
         self._export_failures: dict[Export, str] = {}
 
-    def prepare(self, cases: list[Case]) -> None:
-        if self._arguments.device == "gpu" and not self._arguments.no_peer:
-            settings = self._arguments.compile_mode, _PREPARING_THREADS
-            self._gpu_peers = {
-                case: self._start("bench.torch_peer:measure", case.for_gpu_peer, *settings) for case in cases
-            }
-            cases = [*cases, *(case.for_gpu_peer for case in cases)]
-        missing: dict[Export, list[Case]] = {}
+    def start_gpu_peers(self, cases: list[Case]) -> None:
+        settings = self._arguments.compile_mode, _PREPARING_THREADS
         for case in cases:
+            self._gpu_peers[case] = self._stop_later(
+                Contender("bench.torch_peer:measure", case.for_gpu_peer, *settings)
+            )
+
+    def prepare(self, cases: list[Case]) -> None:
+        missing: dict[Export, list[Case]] = {}
+        for case in [*cases, *(case.for_gpu_peer for case in self._gpu_peers)]:
             if not case.reference_path.exists():
                 missing.setdefault(case.export, []).append(case)
         with ThreadPoolExecutor(max(1, CORES // 2)) as pool:
@@ -84,24 +52,41 @@ class Benchmark(ExitStack):
         arguments = self._arguments
         if case.export in self._export_failures:
             return report.Result(case, None, None, [self._export_failures[case.export]])
-        ours = self._start("bench.sessions:glowplug", case, arguments.device, arguments.option)
-        ours.wait_until_ready(arguments.timeout)
-        peer = self._gpu_peers.get(case)
-        if arguments.device == "cpu" and not arguments.no_peer:
-            peer = self._start("bench.sessions:onnxruntime", case, arguments.threads)
-            peer.wait_until_ready(arguments.timeout)
-        sides = [ours, peer] if peer else [ours]
-        for side in sides * arguments.rounds:
-            side.take_turn(arguments.timeout)
-        for side in sides:
+        sides = self._start_sides(case)
+        take_turns(list(sides.values()), arguments.rounds, arguments.timeout)
+        for side in sides.values():
             side.stop()
-        if arguments.profile and not ours.crash:
+        if self._history:
+            self._history.save(self._run, *(recording.result_of(case, *side) for side in sides.items()))
+        ours, peer, *_ = *map(report.Side.of, sides.values()), None
+        if arguments.profile and ours:
             self._print_kernels(case)
-        crashes = [side.crash for side in sides if side.crash]
-        return report.Result(case, ours.figures(), peer.figures() if peer else None, crashes)
+        return report.Result(
+            case, ours, peer, [f"{how.runtime}: {side.crash}" for how, side in sides.items() if side.crash]
+        )
 
-    def _start(self, generator: str, *arguments: object) -> Contender:
-        contender = Contender(generator, *arguments)
+    def finish(self) -> None:
+        self._run.finished = now()
+        if self._history:
+            self._history.save(self._run)
+
+    def _start_sides(self, case: Case) -> dict[Configuration, Contender]:
+        """Glowplug's first."""
+        arguments = self._arguments
+        on_cpu = [
+            recording.in_precision(each, case.precision) for each in (CPU, ORT_CPU)[: 1 if arguments.no_peer else 2]
+        ]
+        sides = {}
+        for configuration in on_cpu if arguments.device == "cpu" else [on_gpu(case.precision)]:
+            job = recording.job_of(case, configuration, arguments.threads, arguments.option)
+            sides[configuration] = self._stop_later(Contender.of(job))
+            sides[configuration].wait_until_ready(arguments.timeout)
+        if case in self._gpu_peers:
+            precision = case.for_gpu_peer.precision
+            sides[Configuration(f"torch-{precision}", "torch", "gpu", precision)] = self._gpu_peers[case]
+        return sides
+
+    def _stop_later(self, contender: Contender) -> Contender:
         self.callback(contender.stop)
         return contender
 
@@ -110,50 +95,49 @@ class Benchmark(ExitStack):
         try:
             worker.result()
         except WorkerError as error:
-            self._export_failures[cases[0].export] = str(error)
+            self._export_failures[cases[0].export] = f"exporting: {error}"
         worker.stop()
 
     def _print_kernels(self, case: Case) -> None:
         options = {"device": self._arguments.device, "precision": case.precision} | self._arguments.option
         flags = ["--profile", "--runs=5", *(f"--option={key}={value}" for key, value in options.items())]
         print(f"\n{case.model_path}, {case.precision}", flush=True)
-        _glowplug("bench", case.model_path, *case.data_folder.glob("*.npy"), *flags)
+        files = [case.model_path, *case.data_folder.glob("*.npy")]
+        subprocess.run([sys.executable, "-m", "glowplug", "bench", *map(str, files), *flags], check=False)
 
 
-def _glowplug(*arguments: Any, **settings: Any) -> "subprocess.CompletedProcess[str]":
-    return subprocess.run([sys.executable, "-m", "glowplug", *arguments], text=True, check=False, **settings)
-
-
-def describe_machine(arguments: Namespace) -> dict[str, Any]:
+def describe_run(arguments: Namespace) -> Run:
     """Ends the program, with the cause, if the device cannot be used."""
-    doctor = _glowplug("doctor", "--device", arguments.device, stdout=subprocess.PIPE)
-    if doctor.returncode != 0:
-        sys.exit(doctor.returncode)
-    return {
-        "hardware": " ".join(doctor.stdout.splitlines()[0].split()),
-        "glowplug": glowplug.__version__,
-        **{package: version(package) for package in ("torch", "transformers", "onnxruntime")},
-        "tokens": arguments.tokens,
-        "options": arguments.option,
-    }
+    machine = Machine.describe(int(arguments.option.get("device_id", 0)))
+    if arguments.device == "gpu" and machine.gpu_problem:
+        sys.exit(f"the GPU cannot be used: {machine.gpu_problem}")
+    versions = {package: version(package) for package in ("torch", "transformers", "onnxruntime")}
+    return machine.new_run(versions, {"tokens": arguments.tokens, "options": arguments.option})
 
 
 def main() -> int:
     arguments = parse_arguments()
-    machine = describe_machine(arguments)
+    run = describe_run(arguments)
+    machine = {"hardware": run.machine_kind} | run.versions | run.settings
     arguments.cache.mkdir(parents=True, exist_ok=True)
     cases = selected_cases(arguments)
     start = time.perf_counter()
     results = []
-    with Benchmark(arguments) as benchmark:
+    with Benchmark(arguments, run) as benchmark:
+        if arguments.device == "gpu" and not arguments.no_peer and not arguments.model_list:
+            benchmark.start_gpu_peers(cases)
         benchmark.prepare(cases)
+        if arguments.model_list:
+            recording.write_model_list(arguments.model_list, cases)
+            return 0 if all(case.reference_path.exists() for case in cases) else 1
         for case in cases:
             elapsed = time.perf_counter() - start
             print(f"[{elapsed:.0f} s] timing {case.export.name}, {case.precision}, batch {case.batch}", file=sys.stderr)
             results.append(benchmark.measure(case))
             if arguments.json:  # after each case, so that a run that is cut short keeps what it has
                 report.write_json(arguments.json, machine, results)
-    report.print_table(machine, results)
+        benchmark.finish()
+    report.print_results(machine, results)
     return 1 if any(result.failures for result in results) else 0
 
 

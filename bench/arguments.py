@@ -35,6 +35,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--timeout", type=positive, default=120, metavar="SECONDS", help="for each load or round; default: 120")
     add("--cache", type=Path, default=Path("build/bench"), help="folder for the exports; default: build/bench")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
+    add("--history", type=Path, metavar="FILE", help="also add the results to this history of glowplug suite")
+    add("--model-list", type=Path, metavar="FILE", help="only export, and write a list for glowplug suite")
     arguments = parser.parse_args()
 
     for name, file in arguments.weights_file:

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from glowplug.tools import validation
+from glowplug.tools.validation import relative_error as relative_error
+
 Arrays = dict[str, NDArray[Any]]
 
-TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2, "int8": 5e-2}
+TOLERANCES = validation.TOLERANCES | {"int8": 5e-2}  # its reference is the quantised model
 
 _BERT_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -93,18 +96,6 @@ class Case:
         """Against ONNX Runtime's run of the same file on the CPU."""
         with np.load(self.reference_path) as reference:
             return relative_error(outputs, list(reference.values()))
-
-
-def relative_error(outputs: list[NDArray[Any]], expected: list[NDArray[Any]]) -> float:
-    """The worst output's relative L2 error. A NaN, or a wrong shape or type, is an infinite one."""
-    errors = []
-    for got, want in zip(outputs, expected, strict=True):
-        if (got.shape, got.dtype) != (want.shape, want.dtype) or np.isnan(got).any():
-            return float("inf")
-        exact = want.astype(np.float64)
-        distance = np.linalg.norm(got - exact)
-        errors.append(float(distance and distance / np.linalg.norm(exact)))
-    return max(errors)
 
 
 def make_inputs(name: str, batch: int, tokens: int, seed: int = 0) -> Arrays:

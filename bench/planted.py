@@ -16,9 +16,8 @@ _LAYERS = 50
 def save_model(folder: Path, layers: int, scale: float = 1) -> None:
     """Each layer reverses the columns, so any even number of them gives the same answer."""
     steps = " ".join(f"x{index + 1} = MatMul(x{index}, w) " for index in range(layers))
-    model = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["" : 21]> g (float[16,{_WIDTH}] x0) => (float[16,{_WIDTH}] x{layers}) {{{steps}}}'
-    )
+    graph = f"g (float[16,{_WIDTH}] x0) => (float[16,{_WIDTH}] x{layers}) {{{steps}}}"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {graph}')
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(_WIDTH, dtype=np.float32)[::-1] * scale, "w"))
     onnx.save(model, folder / "model.onnx")
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bench.cases import MODELS, TOLERANCES, Case
-from bench.sessions import Round
+from glowplug.tools.contender import Contender
+from glowplug.tools.text import print_table
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,10 @@ class Side:
     error: float
 
     @staticmethod
-    def of(first_result_s: float, rounds: list[Round]) -> "Side":
+    def of(contender: Contender) -> "Side | None":
+        first_result_s, rounds = contender.first_result_s, contender.rounds
+        if contender.crash or not first_result_s:
+            return None
         times = [each.device_ms or each.wall_ms or math.nan for each in rounds]
         walls = [each.wall_ms for each in rounds if each.wall_ms]
         wall_ms = statistics.median(walls) if walls else None
@@ -71,17 +75,15 @@ def geometric_means(results: list[Result]) -> dict[str, float]:
     return {name: statistics.geometric_mean(filter(None, ratios)) for name, ratios in groups.items() if all(ratios)}
 
 
-def print_table(machine: dict[str, Any], results: list[Result]) -> None:
+def print_results(machine: dict[str, Any], results: list[Result]) -> None:
     rows = [[*results[0].label, "ms", "run() ms", "first s", "error", "peer", "ms", "first s", "error", "ratio"]]
     for result in results:
         ours = _cells(result.ours, ms=".4f", wall_ms=".4f", first_result_s=".2f", error=".1e")
         peer = _cells(result.peer, runner="", ms=".4f", first_result_s=".2f", error=".1e")
         ratio = f"{result.ratio:.2f}x" if result.ratio else "FAILED" if result.failures else "-"
         rows.append([*map(str, result.label.values()), *ours, *peer, ratio])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print(", ".join(f"{key} {value}" for key, value in machine.items()))
-    for row in rows:
-        print("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
+    print_table(rows, left_columns=0)
     for group, mean in geometric_means(results).items():
         print(f"geometric mean, {group}: {mean:.2f}x")
     for result in results:

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from bench.cases import Case
 from bench.plain_forms import PlainForm
-from bench.sessions import Round
 from bench.weights import load_network
+from glowplug.tools.job import Round
 
 _SAMPLES = 25
 _REPLAYS = 10

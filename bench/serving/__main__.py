@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bench.cases import TOLERANCES, Case, Export
 from bench.serving.figures import FIGURES, Figure, in_new_process
-from bench.worker import WorkerError
+from glowplug.tools.worker import WorkerError
 
 _MODELS = ["bert", "resnet50"]
 

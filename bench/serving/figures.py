@@ -20,8 +20,8 @@ import onnxruntime
 
 import glowplug
 from bench.cases import MODELS, TOLERANCES, Arrays, Case, make_inputs, relative_error
-from bench.sessions import median_ms
-from bench.worker import Worker
+from glowplug.tools.sessions import time_calls
+from glowplug.tools.worker import Worker
 
 FIGURES = ("start", "shapes", "threads", "plugin", "compiled")
 
@@ -164,7 +164,8 @@ def _seconds(action: Callable[..., object], *arguments: object) -> float:
 
 
 def _microseconds_in_turns(sessions: tuple[Any, ...], inputs: Arrays) -> list[float]:
-    rounds = [[median_ms(partial(session.run, None, inputs)) * 1e3 for session in sessions] for _ in range(3)]
+    calls = [partial(session.run, None, inputs) for session in sessions]
+    rounds = [[statistics.median(time_calls(call)) * 1e3 for call in calls] for _ in range(3)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import glowplug
 from bench.arguments import CORES, positive
-from bench.worker import Worker, WorkerError
 from bench.zoo.models import ENTRIES
 from bench.zoo.runs import save_thinned
+from glowplug.tools.worker import Worker, WorkerError
 
 _ROW = "{:16} {:>8} {:>8} {:>7} {:>6} {:>10} {:>10} {:>6}  {}"
 

@@ -1,5 +1,6 @@
 """What the worker of one model does."""
 
+import statistics
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -12,9 +13,9 @@ import onnxruntime
 
 import glowplug
 from bench.cases import relative_error
-from bench.sessions import median_ms
 from bench.zoo.models import ENTRIES, photograph
 from bench.zoo.thinning import refill, thin
+from glowplug.tools.sessions import time_calls
 
 _SETTLING_SECONDS = 0.05  # lets the other side's thread pool stop spinning
 
@@ -79,7 +80,7 @@ def measure(name: str, arguments: Namespace) -> Iterator[Ready | Turn]:
         times = {}
         for runner, run in runners.items():
             time.sleep(_SETTLING_SECONDS)
-            times[runner] = median_ms(run, clock, seconds=0.1)
+            times[runner] = statistics.median(time_calls(run, 0.1, clock))
         yield Turn(max(error, _error(name, runners["glowplug"](), expected)), times)
 
 

@@ -127,6 +127,7 @@ def test_the_report_draws_in_a_browser_and_names_stay_text(report):
     flags = [
         "--headless",
         "--no-sandbox",
+        "--disable-background-networking",
         "--host-resolver-rules=MAP * ~NOTFOUND",
         f"--user-data-dir={os.getcwd()}/profile",
     ]

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -161,6 +162,7 @@ def _add_stress(parser: argparse.ArgumentParser) -> None:
 
 
 def main(command: str, words: list[str]) -> int:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # the peer would otherwise report to its makers
     parser = _Parser(prog=f"glowplug {command}")
     {"suite": _add_suite, "history": _add_history, "report": _add_report, "stress": _add_stress}[command](parser)
     arguments = parser.parse_args(words)

@@ -30,7 +30,7 @@ def on_gpu(precision: str) -> Configuration:
 def installed(has_gpu: bool) -> list[Configuration]:
     found = [CPU, *map(on_gpu, TOLERANCES), *_of_onnxruntime()]
     if shutil.which("trtexec"):
-        found += [Configuration(f"trtexec-{precision}", "trtexec", "gpu", precision) for precision in TOLERANCES]
+        found += [Configuration(f"trtexec-{each}", "trtexec", "gpu", each) for each in TOLERANCES if each != "int8"]
     return [each for each in found if has_gpu or each.device == "cpu"]
 
 

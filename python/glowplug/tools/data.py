@@ -24,16 +24,16 @@ def read_data_set(folder: Path, inputs: list[NodeArg], outputs: list[NodeArg]) -
     """ONNX's input_N.pb and output_N.pb, or NumPy's files. The outputs may be missing."""
     data = DataSet(_read_protos(folder, "input", inputs), _read_protos(folder, "output", outputs), folder.name)
     if not data.inputs and not data.expected:
-        data = read_numpy_set(folder, [port.name for port in outputs])
+        data = read_numpy_set(folder / "reference.npz", [port.name for port in outputs])
     if inputs and not data.inputs:
         raise InvalidArgument(f"{folder} holds no input_0.pb, no .npy file and no test_data_set_0")
     return data
 
 
-def read_numpy_set(folder: Path, output_names: Collection[str]) -> DataSet:
-    """NAME.npy for each input, and reference.npz with the outputs in order."""
-    expected = {}
-    if (reference := folder / "reference.npz").exists():
+def read_numpy_set(reference: Path, output_names: Collection[str]) -> DataSet:
+    """An .npz file with the outputs in order, if there is one, and beside it NAME.npy for each input."""
+    folder, expected = reference.parent, {}
+    if reference.exists():
         with np.load(reference) as arrays:
             if len(arrays) != len(output_names):
                 raise InvalidArgument(f"{reference} holds {len(arrays)} arrays, for {len(output_names)} outputs")

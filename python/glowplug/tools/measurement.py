@@ -106,12 +106,13 @@ def measure(subject: Subject, group: list[Configuration], settings: Settings) ->
 
 
 def _job(subject: Subject, configuration: Configuration, cache: Path, settings: Settings) -> Job:
+    table = {"calibration_table": str(subject.model.calibration_table)} if configuration.precision == "int8" else {}
     return Job(
         subject.model.path,
         configuration,
         subject.data_sets,
         settings.threads,
-        settings.options,
+        settings.options | table,
         cache,
         settings.round_seconds,
         subject.model.detections,
@@ -123,11 +124,7 @@ def _result(subject: Subject, configuration: Configuration, contender: Contender
     model, precision = subject.model, configuration.precision
     inputs = ", ".join(f"{name}: {describe(value)}" for name, value in subject.data_sets[0].inputs.items())
     result = Result.of(model.name, model.group, configuration, inputs=inputs, reference=subject.reference)
-    result.failure, result.cold_load_s = contender.crash, contender.first_result_s
-    if not contender.crash:
-        result.record(
-            contender.rounds, model.tolerance.get(precision, default_tolerance(precision, subject.output_types))
-        )
+    result.record(contender, model.tolerance.get(precision, default_tolerance(precision, subject.output_types)))
     return result
 
 

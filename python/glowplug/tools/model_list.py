@@ -10,7 +10,7 @@ from glowplug.errors import InvalidArgument
 from glowplug.tools.text import one_line
 from glowplug.tools.validation import TOLERANCES, Detections
 
-_TEXT_KEYS = ("model_name", "model_group", "working_directory", "model_path", "test_data_path")
+_TEXT_KEYS = ("model_name", "model_group", "working_directory", "model_path", "test_data_path", "calibration_table")
 _OBJECT_KEYS = ("tolerance", "sizes", "detections")
 _UNUSED_KEYS = ("model_path_fp16", "test_data_path_fp16")  # ONNX Runtime's lists may have these
 
@@ -24,7 +24,11 @@ class Model:
     tolerance: dict[str, float] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
     detections: Detections | None = None
+    calibration_table: Path | None = None
     problem: str = ""  # why it cannot be run
+
+    def can_run_in(self, precision: str) -> bool:
+        return precision != "int8" or self.calibration_table is not None
 
 
 def read_models(source: Path) -> list[Model]:
@@ -76,7 +80,8 @@ def _read_entry(entry: Any, file: Path, number: int) -> Model:
         detections = _read_detections(entry["detections"]) if "detections" in entry else None
     except (InvalidArgument, OSError) as error:
         return Model(name, group, problem=f"{file.name}, entry {number}: {error}")
-    return Model(name, group, path, data_folders, entry.get("tolerance", {}), entry.get("sizes", {}), detections)
+    table = folder / text["calibration_table"] if text.get("calibration_table") else None
+    return Model(name, group, path, data_folders, entry.get("tolerance", {}), entry.get("sizes", {}), detections, table)
 
 
 def _check_entry(entry: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from glowplug.tools.configurations import Configuration
-from glowplug.tools.job import Round
+from glowplug.tools.contender import Contender
 
 
 def now() -> str:
@@ -68,8 +68,11 @@ class Result:
     def case(self) -> tuple[str, str]:
         return self.model, self.configuration
 
-    def record(self, rounds: list[Round], tolerance: float) -> None:
+    def record(self, contender: Contender, tolerance: float) -> None:
         """A wrong answer has no speed."""
+        self.failure, self.cold_load_s, rounds = contender.crash, contender.first_result_s, contender.rounds
+        if self.failure:
+            return
         worst = max(rounds, key=lambda each: each.error)
         self.error, self.tolerance = worst.error if math.isfinite(worst.error) else None, tolerance
         if not worst.error <= tolerance:

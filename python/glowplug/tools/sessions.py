@@ -5,7 +5,7 @@ import os
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +87,7 @@ def measure(job: Job) -> Iterator[float | Round]:
         session.warm_up(timed.inputs)
     times_engine = is_ours and job.configuration.device == "gpu"
     while True:
-        calls_ms = _time_calls(session, timed.inputs, job.round_seconds)
+        calls_ms = time_calls(lambda: session.run(None, timed.inputs), job.round_seconds)
         device_ms = session.measure_engine(timed.inputs) * 1e3 if times_engine else None
         host_mib = memory.host_mib("VmHWM")
         # Steady calls replay a graph where the first launched directly, so both are checked.
@@ -95,14 +95,17 @@ def measure(job: Job) -> Iterator[float | Round]:
         yield Round(job.configuration.runtime, error, complaint, calls_ms, device_ms, host_mib)
 
 
-def _time_calls(session: Any, inputs: Values, seconds: float) -> list[float]:
-    session.run(None, inputs)
+def time_calls(
+    run: Callable[[], object], seconds: float = 0.3, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
+    """In milliseconds, after one untimed call."""
+    run()
     times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(times) < _LEAST_CALLS or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        session.run(None, inputs)
-        times.append((time.perf_counter() - start) * 1e3)
+    deadline = clock() + seconds
+    while len(times) < _LEAST_CALLS or clock() < deadline:
+        start = clock()
+        run()
+        times.append((clock() - start) * 1e3)
     return times
 
 

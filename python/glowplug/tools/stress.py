@@ -40,7 +40,9 @@ class Stress:
         on_gpu = self._session._session.on_gpu
         self._card = self._session._session.device_id if on_gpu else None
         output_types = [port.type for port in self._session.get_outputs()]
-        usual = default_tolerance(arguments.precision if on_gpu else "fp32", output_types)
+        usual = default_tolerance(
+            arguments.precision if on_gpu or arguments.precision == "int8" else "fp32", output_types
+        )
         self._tolerance = usual if arguments.tolerance is None else arguments.tolerance
         self._samples = self._run_serially()
         self._lock = threading.Lock()

@@ -47,6 +47,8 @@ class Suite:
         self._chosen = self._choose(arguments.configurations)
         threads = arguments.threads or self._machine.facts["cores"]
         self._settings = Settings(threads, options, arguments.rounds, arguments.round_seconds, arguments.timeout)
+        if not any(model.can_run_in(each.precision) for model in self._models for each in self._chosen):
+            raise InvalidArgument("int8 needs a calibration_table, and no model has one")
         self._to_beat: dict[Case, Result] = {}
 
     def execute(self) -> int:
@@ -100,7 +102,8 @@ class Suite:
     def _measure_all(self, done: set[Case]) -> Iterator[list[Result]]:
         references = [ORT_CPU] * (ORT_CPU in self._installed) + [CPU]
         for number, model in enumerate(self._models, start=1):
-            groups = in_groups([each for each in self._chosen if (model.name, each.name) not in done])
+            possible = (each for each in self._chosen if model.can_run_in(each.precision))
+            groups = in_groups([each for each in possible if (model.name, each.name) not in done])
             subject = prepare(model, references, self._settings) if groups else ""
             for group in groups:
                 progress(f"[{number}/{len(self._models)}] {model.name}: {', '.join(each.name for each in group)}")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Values = dict[str, Any]
 
-TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2}
+TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2, "int8": 1e-1}
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,14 @@ class Worker:
         self._group: int | None = self._process.pid
         far_end.close()
 
+    def wait(self, timeout: float | None) -> bool:
+        """Whether the step under way has ended in time."""
+        return self._pipe.poll(timeout)
+
     def result(self, timeout: float | None = None) -> Any:
         """What the step under way yields."""
-        if not self._pipe.poll(timeout):
-            raise WorkerError(f"no answer within the time limit of {timeout:g} s")
+        if not self.wait(timeout):
+            raise WorkerError("no answer within the time limit")
         try:
             answer = self._pipe.recv()
         except (EOFError, OSError):
