@@ -25,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--timeout", type=positive, default=600, metavar="SECONDS", help="for each load or round; default: 600")
     add("--cache", type=Path, default=Path("build/bench"), help="folder for the models; default: build/bench")
     add("--save-thinned", type=Path, metavar="FOLDER", help="only write small copies, for a machine with no network")
-    add("--thinned", type=Path, metavar="FOLDER", help="use such copies, whose large weights are then seeded")
+    add("--thinned", type=Path, metavar="FOLDER", help="use such copies, in which large models have seeded weights")
     arguments = parser.parse_args()
     if arguments.thinned and not arguments.thinned.is_dir():
         parser.error(f"--thinned: there is no folder {arguments.thinned}")

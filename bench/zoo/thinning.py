@@ -1,4 +1,7 @@
-"""Makes a model small enough to carry: each large tensor keeps a sample of its values, and is drawn from that again."""
+"""Makes a model small enough to carry.
+
+A small model's large tensors are rounded to fp16. A large one's keep a sample of their values, and are drawn from that.
+"""
 
 import math
 from collections.abc import Iterator
@@ -8,19 +11,24 @@ import numpy as np
 import onnx
 from onnx import GraphProto, TensorProto, numpy_helper
 
-_WHOLE_FILE_BYTES = 10 << 20
+_SMALL_FILE_BYTES = 21 << 20
 _WHOLE_TENSOR = 8192
 _SAMPLE = 1024
 
 
 def thin(source: Path, target: Path) -> None:
     model = onnx.load(source)
-    if source.stat().st_size > _WHOLE_FILE_BYTES:
-        random = np.random.default_rng(0)
-        for tensor in _large_tensors(model.graph):
-            sample = random.choice(numpy_helper.to_array(tensor).ravel(), _SAMPLE)
-            tensor.CopyFrom(TensorProto(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type))
-            tensor.raw_data, tensor.doc_string = sample.tobytes(), "sample"
+    random = np.random.default_rng(0)
+    for tensor in _large_tensors(model.graph):
+        values = numpy_helper.to_array(tensor).ravel()
+        if source.stat().st_size > _SMALL_FILE_BYTES:
+            kept, how = random.choice(values, _SAMPLE), "sampled"
+        elif values.dtype == np.float32:
+            kept, how = values.astype(np.float16), "rounded"
+        else:
+            continue
+        tensor.CopyFrom(TensorProto(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type, doc_string=how))
+        tensor.raw_data = kept.tobytes()
     onnx.save(model, target)
 
 
@@ -28,7 +36,9 @@ def refill(source: Path, target: Path) -> None:
     model = onnx.load(source)
     random = np.random.default_rng(0)
     for tensor in _large_tensors(model.graph):
-        if tensor.doc_string == "sample":
+        if tensor.doc_string == "rounded":
+            tensor.raw_data = np.frombuffer(tensor.raw_data, np.float16).astype(np.float32).tobytes()
+        elif tensor.doc_string == "sampled":
             sample = np.frombuffer(tensor.raw_data, onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
             tensor.raw_data = sample[random.integers(0, _SAMPLE, math.prod(tensor.dims), np.uint16)].tobytes()
     onnx.save(model, target)
