@@ -133,7 +133,7 @@ void adopt_interface(const onnx::ModelProto& compiled, onnx::ModelProto& origina
     const auto same = std::ranges::find_if(inputs, [&](const auto& each) { return each.name() == input.name(); });
     (same != inputs.end() ? *same : *inputs.Add()) = input;
   }
-  *graph.mutable_input() = inputs;
+  *graph.mutable_input() = std::move(inputs);
   *graph.mutable_output() = compiled.graph().output();
   *original.mutable_metadata_props() = compiled.metadata_props();
 }

@@ -29,7 +29,7 @@ std::map<std::string, std::string> compiled_options(const Options& options) {
 }
 
 std::filesystem::path compiled_path(const importer::ModelSource& source, const Options& options) {
-  const std::filesystem::path named = options.context_file;
+  std::filesystem::path named = options.context_file;
   std::error_code missing;
   if (!named.empty() && !is_directory(named, missing)) return named;
   if (source.paths.empty())
@@ -52,7 +52,8 @@ Options with_compiled_options(Options options, const importer::ModelSource& sour
   const importer::Sections stored = importer::sections_under(*source.compiled, kOptionSections);
   const auto defaults = compiled_options({});
   for (const auto& [key, given] : compiled_options(options)) {
-    if (given == defaults.at(key) && stored.contains(key)) options.set(key, stored.at(key));
+    const bool is_chosen = given != defaults.at(key) || (key == "precision" && options.is_precision_chosen);
+    if (!is_chosen && stored.contains(key)) options.set(key, stored.at(key));
   }
   return options;
 }

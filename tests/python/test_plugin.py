@@ -1,6 +1,7 @@
 """Glowplug as an execution provider inside stock ONNX Runtime."""
 
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -256,7 +257,7 @@ def failure_of(case, make_session):
 
 
 @needs_onnx_cases
-def test_passes_the_node_cases_that_onnxruntime_passes():
+def test_passes_the_node_cases_that_onnxruntime_passes(device):
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
@@ -266,11 +267,12 @@ def test_passes_the_node_cases_that_onnxruntime_passes():
         return ort.InferenceSession(model, options, [CPU])
 
     def with_plugin(model):
-        session = ort.InferenceSession(model, options, [(GPU, {"device": "cpu", "threads": 1})], enable_fallback=False)
+        session = ort.InferenceSession(model, options, [(GPU, {"device": device, "threads": 1})], enable_fallback=False)
         claimed.append(any(part.ep_name == GPU for part in session.get_provider_graph_assignment_info()))
         return session
 
     cases = [case for case in sorted((ONNX_CASES / "node").iterdir()) if failure_of(case, alone) is None]
-    failures = {case.name: failure_of(case, with_plugin) for case in cases}
-    assert {name: failure for name, failure in failures.items() if failure} == {}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        failures = list(pool.map(lambda case: failure_of(case, with_plugin), cases))
+    assert {case.name: failure for case, failure in zip(cases, failures, strict=True) if failure} == {}
     assert sum(claimed) > 1300

@@ -62,6 +62,15 @@ TEST_P(Compiled, AnOverflowGoesStraightToItsWideVariant) {
   EXPECT_EQ(session.counters().compiles, 2);
 }
 
+TEST_P(Compiled, ItsPrecisionAppliesUnlessOneIsAskedFor) {
+  const std::string compiled = compile(kTwoProducts, for_shapes("x:2x2", {.precision = Precision::kFp16}));
+  constexpr double kTooFine = 1 + 0x1p-12;
+  Options exact;
+  exact.set("precision", "fp32");
+  EXPECT_NEAR(last_row(open(compiled, exact), 2, kTooFine)[0], 90000 * kTooFine, 0.1);
+  EXPECT_GT(std::abs(last_row(open(compiled), 2, kTooFine)[0] - 90000 * kTooFine), 1);
+}
+
 TEST_P(Compiled, TunedChoicesTravelWithIt) {
   const Options tuned = for_shapes("x:2x2", {.gpu_tune = true});
   const auto tactic = [](const Session& session) {
