@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/log.h"
 #include "gpu/disk_cache.h"
+#include "onnx/archive.h"
 #include "session/ort_option_table.h"
 #include "session/session.h"
 
@@ -86,10 +87,15 @@ void read_cache(const std::string& bytes) {
 }
 
 const std::map<std::string, std::function<void(const std::string&)>> kTargets{
-    {"load", load_model},    {"run", run_model},
-    {"proto", read_protos},  {"npy", [](const std::string& bytes) { cli::read_npy(as_file(bytes)); }},
-    {"option", read_option}, {"profile", read_profile},
-    {"cache", read_cache}};
+    {"load", load_model},
+    {"run", run_model},
+    {"proto", read_protos},
+    {"npy", [](const std::string& bytes) { cli::read_npy(as_file(bytes)); }},
+    {"archive", [](const std::string& bytes) { importer::read_archive(bytes); }},
+    {"option", read_option},
+    {"profile", read_profile},
+    {"cache", read_cache},
+};
 
 }  // namespace
 }  // namespace glowplug
