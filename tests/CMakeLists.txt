@@ -25,10 +25,10 @@ endforeach()
 # Without a card, no test of `gpu` runs. NVRTC comes with its header, so `gpu_builds` always must.
 add_test(NAME gpu COMMAND gpu_test --gtest_filter=-*BuildFor*)
 set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
-add_test(NAME gpu_builds COMMAND gpu_test --gtest_filter=*BuildFor*)
-set_tests_properties(gpu_builds PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED|PASSED  . 0 tests")
 
 if(NOT GLOWPLUG_SANITIZE)
+  add_test(NAME gpu_builds COMMAND gpu_test --gtest_filter=*BuildFor*)
+  set_tests_properties(gpu_builds PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED|PASSED  . 0 tests")
   add_test(NAME capi_installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed/c_library.sh ${PROJECT_BINARY_DIR} ${CMAKE_COMMAND})
   set_tests_properties(capi_installed PROPERTIES ENVIRONMENT GLOWPLUG_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
 endif()

@@ -47,6 +47,8 @@ std::optional<importer::Quantization> quantization_for(const Options& given) {
   return {{importer::CalibrationTable::read(folder / options.calibration_table), options.fp32_nodes}};
 }
 
+}  // namespace
+
 // Lends each call a frame that an earlier one has left behind.
 class FramePool {
  public:
@@ -72,8 +74,6 @@ class FramePool {
   std::mutex mutex_;
   std::vector<std::unique_ptr<Frame>> idle_;
 };
-
-}  // namespace
 
 // Members are destroyed in the order that they need: background work, engines, then providers, then the weights.
 struct Session::State {

@@ -36,6 +36,8 @@ add_emulated_test(capi_emulated capi_test --gtest_filter=*OnGpu*)
 add_emulated_test(session_emulated session_test --gtest_filter=Gpu/*)
 
 if(GLOWPLUG_SANITIZE)
+  # By default AddressSanitizer holds back more freed memory than the tests of memory allow.
+  set_property(TEST session_emulated APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=quarantine_size_mb=32)
   # The sanitizers see only the provider's host code, which a few graphs cover.
   add_emulated_test(gpu_emulated gpu_test --gtest_filter=*Fp16/*block*:*Fp32/*out_of_range*)
 else()

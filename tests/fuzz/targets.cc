@@ -9,6 +9,7 @@
 #include "core/log.h"
 #include "gpu/disk_cache.h"
 #include "onnx/archive.h"
+#include "onnx/calibration_table.h"
 #include "session/ort_option_table.h"
 #include "session/session.h"
 
@@ -92,6 +93,7 @@ const std::map<std::string, std::function<void(const std::string&)>> kTargets{
     {"proto", read_protos},
     {"npy", [](const std::string& bytes) { cli::read_npy(as_file(bytes)); }},
     {"archive", [](const std::string& bytes) { importer::read_archive(bytes); }},
+    {"table", [](const std::string& bytes) { importer::CalibrationTable::read(as_file(bytes)); }},
     {"option", read_option},
     {"profile", read_profile},
     {"cache", read_cache},
