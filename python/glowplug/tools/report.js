@@ -99,11 +99,11 @@ function showLatency(alike) {
     const points = alike.flatMap((run) =>
       run.results
         .filter((result) => result.configuration === configuration)
-        .map((result) => ({ run, ms: result.p50_ms ?? result.device_ms })),
+        .map((result) => ({ run, result, ms: result.p50_ms ?? result.device_ms })),
     );
     if (points.every((point) => point.ms === null)) return [];
     return {
-      name: literal(configuration),
+      name: literal(configuration) + (points.some((point) => point.result.p50_ms) ? "" : ", on the device"),
       mode: "lines+markers",
       x: points.map((point) => point.run.started.slice(0, 23)),
       y: points.map((point) => point.ms),
@@ -111,7 +111,8 @@ function showLatency(alike) {
       line: { color: colourOf(configuration) },
     };
   });
-  draw("latency", traces, { xaxis: { type: "date" }, yaxis: { rangemode: "tozero", ticksuffix: " ms" } }, "It has not passed yet.");
+  const xaxis = { type: "date", tickformat: "%H:%M\n%e %b %Y", nticks: 6 };
+  draw("latency", traces, { xaxis, yaxis: { rangemode: "tozero", ticksuffix: " ms" } }, "It has not passed yet.");
 }
 
 function showTimeline(alike) {

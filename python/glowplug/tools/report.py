@@ -30,16 +30,18 @@ def write_report(history: History, path: Path) -> None:
 
 
 def _describe_runs(history: History) -> list[dict[str, Any]]:
-    """Only the latest result of a case on each kind of machine keeps its kernels, as those are most of a history."""
+    """Only the latest kernels of a case on each kind of machine are kept, as kernels are most of a history."""
     runs = []
+    kernels: dict[tuple[str, tuple[str, str]], list[dict[str, Any]]] = {}
     latest: dict[str, dict[tuple[str, str], Result]] = {}
     for run in history.runs():
         results, before = history.results(run), latest.setdefault(run.machine_kind, {})
         new = [result.case for result in new_failures(list(before.values()), results)]
         rows = [vars(result) | {"is_new_failure": result.case in new} for result in results]
         for result in results:
-            if result.case in before:
-                before[result.case].kernels.clear()
+            if result.kernels:
+                kernels.get((run.machine_kind, result.case), []).clear()
+                kernels[run.machine_kind, result.case] = result.kernels
             before[result.case] = result
         runs.append(vars(run) | {"results": rows, "speed_ups": speed_ups(results)})
     return runs
