@@ -214,7 +214,13 @@ class Layout {
         channels.constant() % multiple == 0) {
       return multiplicand(node, 0, kChannelAxis);
     }
-    locate(input);
+    // Pairs of channels are read well enough, and so is a single pixel, to do without a copy.
+    const ir::Access place = locate(input);
+    const bool is_pixel = element_count(Shape(input->shape.begin() + 2, input->shape.end())) == 1;
+    if (role(place) == Role::kTemporary && place.strides[kChannelAxis] == 1 &&
+        (channels.constant() % 2 == 0 || is_pixel)) {
+      return {place, input->shape};
+    }
     const Expression wider =
         expression(input).padded(*input, kChannelAxis, (channels.constant() / multiple + 1) * multiple);
     return {materialize(wider, order_with_innermost(input->rank(), kChannelAxis), node), wider.region.domain};

@@ -7,6 +7,7 @@ namespace glowplug::passes {
 
 ir::Value drop_identity(Rewriter& rewriter, ir::Value node);
 ir::Value expand_power(Rewriter& rewriter, ir::Value node);
+ir::Value join_rotation(Rewriter& rewriter, ir::Value node);
 ir::Value raise_gelu(Rewriter& rewriter, ir::Value node);
 ir::Value raise_norm(Rewriter& rewriter, ir::Value node);
 ir::Value unflatten_transpose(Rewriter& rewriter, ir::Value node);

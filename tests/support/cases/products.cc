@@ -71,14 +71,15 @@ void add_types(Cases& cases) {
   }
   for (const auto& [type, result] :
        {std::pair(kInt8, kInt32), {kUint8, kInt32}, {kInt16, kInt32}, {kFloat16, kFloat32}}) {
-    cases.push_back(
-        {typed("widening_product", type), {{11}, {1}, {2}}, [type, result](CaseBuilder& b) -> Values {
-           const auto times_weights = [&](ir::Value x) {
-             return b.product(x, b.weights({x->shape[1].constant(), 83}, integers(-128, 127), type), result);
-           };
-           return {times_weights(b.data({b.size(), 2071}, integers(-128, 127), type)),
-                   times_weights(b.transpose(b.data({22, b.size()}, integers(-128, 127), type), {1, 0}))};
-         }});
+    cases.push_back({typed("widening_product", type), {{11}, {1}, {2}}, [type, result](CaseBuilder& b) -> Values {
+                       const Fill fill =
+                           is_float(type) ? integers(-12, 12) : integers(-128, 127);  // so that a sum fits fp16
+                       const auto times_weights = [&](ir::Value x) {
+                         return b.product(x, b.weights({x->shape[1].constant(), 83}, fill, type), result);
+                       };
+                       return {times_weights(b.data({b.size(), 2071}, fill, type)),
+                               times_weights(b.transpose(b.data({22, b.size()}, fill, type), {1, 0}))};
+                     }});
   }
   cases.push_back({"product_of_infinities", fixed(), [](CaseBuilder& b) -> Values {
                      std::vector<double> values(61, 0.5);

@@ -136,6 +136,17 @@ TEST_F(Simplify, ComputesOnlyTheTokenThatIsKept) {
   EXPECT_EQ(rows_of_attention({builder.slice_axis(builder.softmax(y, {1, false}), 1, 0, 1)}), length);
 }
 
+TEST_F(Simplify, ReadsRotatedSlicesInOnePass) {
+  Value y = input({batch, length, 10});
+  const auto columns = [&](int start, int size) { return builder.slice_axis(y, 2, start, size); };
+  const auto rows = [&](const Dim& start, const Dim& size) { return builder.slice_axis(y, 1, start, size); };
+  EXPECT_EQ(count(builder.concat({map(kNeg, columns(5, 4)), columns(1, 4)}, 2), "concat"), 0);
+  EXPECT_EQ(count(builder.concat({columns(5, 5), columns(0, 5)}, 2), "concat"), 0);
+  EXPECT_EQ(count(builder.concat({rows(2, length - 2), rows(0, 2)}, 1), "concat"), 0);
+  EXPECT_EQ(count(builder.concat({columns(6, 4), columns(1, 4)}, 2), "concat"), 1);
+  EXPECT_EQ(count(builder.concat({columns(5, 4), map(kNeg, columns(1, 4))}, 2), "concat"), 1);
+}
+
 TEST_F(Simplify, HandlesADeepGraph) {
   constexpr int kLayers = 2000;
   Value y = input({1});
