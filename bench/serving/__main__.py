@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.cases import TOLERANCES, Case, Export
+from bench.cases import Case, Export
 from bench.serving.figures import FIGURES, Figure, in_new_process
 from glowplug.tools.worker import WorkerError
 
@@ -21,7 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--figures", nargs="+", choices=["call", *FIGURES], default=["call", *FIGURES], help="only call needs no GPU")
     add("--models", nargs="+", choices=_MODELS, default=_MODELS)
-    add("--precision", choices=TOLERANCES, default="fp16", help="default: fp16")
+    add("--precision", choices=["fp32", "fp16"], default="fp16", help="default: fp16")
     add("--cache", type=Path, default=Path("build/bench"), help="folder for the exports; default: build/bench")
     add("--json", type=argparse.FileType("w"), metavar="FILE", help="also write the results here, one to a line")
     return parser.parse_args()

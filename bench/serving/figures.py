@@ -96,7 +96,7 @@ def shapes(case: Case) -> Iterator[Figure]:
 
 
 def threads(case: Case) -> Iterator[Figure]:
-    session, inputs = _load(case), case.inputs()
+    session, inputs = _load(case, gpu_tune=False), case.inputs()
     session.warm_up(inputs)
 
     def calls_until(deadline: float) -> tuple[int, Any]:
@@ -120,10 +120,10 @@ def threads(case: Case) -> Iterator[Figure]:
 
 def plugin(case: Case) -> Iterator[Figure]:
     glowplug.register_with_onnxruntime()
-    providers = [(_GPU, {"precision": case.precision})]
+    providers = [(_GPU, {"precision": case.precision, "gpu_tune": False})]  # both keep the same kernels
     inside = onnxruntime.InferenceSession(case.export.path, None, providers, enable_fallback=False)
     _check(case, case.error(inside.run(None, case.inputs())))
-    own = _load(case)
+    own = _load(case, gpu_tune=False)
     own.warm_up(case.inputs())
     plugged, alone = _microseconds_in_turns((inside, own), case.inputs())
     text = f"{plugged:.0f} us inside ONNX Runtime, {alone:.0f} us alone ({plugged / alone - 1:+.0%})"

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import resource
 import shutil
 from pathlib import Path
@@ -122,6 +123,9 @@ def test_a_merged_decoder_whose_past_grows(load):
     assert_same(past, f32([-1, 2, 3]))
 
 
+writes_gigabytes = pytest.mark.skipif("GLOWPLUG_LARGE_TESTS" not in os.environ, reason="needs GLOWPLUG_LARGE_TESTS")
+
+
 def resident_bytes():
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
@@ -129,7 +133,7 @@ def resident_bytes():
 
 
 @pytest.mark.usefixtures("with_nvrtc")
-@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=writes_gigabytes)])
 def test_weights_beyond_32_bit_offsets_are_mapped_from_another_folder(device, compiled):
     rows, width = 3 << 20, 1 << 10
     Path("far").mkdir()
@@ -142,9 +146,9 @@ def test_weights_beyond_32_bit_offsets_are_mapped_from_another_folder(device, co
     table.ClearField("raw_data")
     table.dims[:] = rows, width
     Path("far/model.onnx").write_bytes(node.model.SerializeToString())
+    flags = ["compile", "far/model.onnx", "--arch=sm_90", "--shapes=x1:2", "-o", "far/fast.onnx"]
+    assert_refused([*flags, "--embed"], "use a side file")
     if compiled:
-        flags = ["compile", "far/model.onnx", "--arch=sm_90", "--shapes=x1:2", "-o", "far/fast.onnx"]
-        assert_refused([*flags, "--embed"], "use a side file")
         program(*flags)
         Path("far/weights").unlink()
 
