@@ -11,10 +11,10 @@
 namespace glowplug::cpu {
 namespace {
 
-// The loops for bytes need packed weights, and several channels to sum over.
+// The loops for bytes need packed weights, and channels that fill whole lanes.
 bool has_dense_weights(ir::Value node) {
   if (!node->is<ir::Product, ir::Convolution>() || !ir::without_broadcast(node->operands[1])->is_constant) return false;
-  return node->is<ir::Product>() || node->operands[1]->shape[1] != 1;
+  return node->is<ir::Product>() || node->operands[1]->shape[1].exact_div(4).has_value();
 }
 
 class CpuProvider final : public Provider {

@@ -73,8 +73,9 @@ class Layout {
       operands[0] = Expression::load(*node.operands[0], along(node, 0, *axis, false).access);
     }
     Expression computed = Expression::of(node, operands);
-    // What derives cheaply from inputs and constants is computed where it is used. The fuser sees to the rest.
-    if (computed.is_cheap() && !reads_temporary(computed) && rules_.accepts(computed.region)) return computed;
+    // What derives cheaply from inputs, constants or bytes is computed where it is used. The fuser sees to the rest.
+    if (computed.is_cheap() && (!reads_temporary(computed) || dequantises(computed)) && rules_.accepts(computed.region))
+      return computed;
     const bool resamples = gathers && node.rank() == node.operands[0]->rank();
     return Expression::load(node, materialize(computed, natural_order(resamples ? operands[0] : computed), node));
   }
@@ -273,6 +274,14 @@ class Layout {
   bool reads_temporary(const Expression& computed) const {
     return std::ranges::any_of(computed.region.buffers_read(),
                                [&](int buffer) { return schedule_.buffers[buffer].role == Role::kTemporary; });
+  }
+
+  bool dequantises(const Expression& computed) const {
+    return is_float(computed.region.steps[computed.result].dtype) &&
+           std::ranges::all_of(computed.region.buffers_read(), [&](int index) {
+             const ir::Buffer& buffer = schedule_.buffers[index];
+             return buffer.role != Role::kTemporary || buffer.dtype == DType::kInt8 || buffer.dtype == DType::kUint8;
+           });
   }
 
   // Follows the load that varies along the most axes; among equals, one that an earlier kernel laid out.

@@ -76,7 +76,11 @@ def test_a_table_and_its_qdq_model_agree_with_onnxruntime(device, header):
 
     expected = by_onnxruntime("qdq.onnx")
     assert 5e-3 < relative_error(expected, by_onnxruntime("model.onnx")) < 5e-2
-    assert relative_error(run("qdq.onnx", PROVIDERS[device]), expected) < 2e-3
+    # A value that lies between two levels may round either way, which shows in its own row of the batch.
+    [got] = run("qdq.onnx", PROVIDERS[device])
+    errors = [relative_error([ours], [theirs]) for ours, theirs in zip(got, expected[0], strict=True)]
+    assert np.median(errors) < 1e-5
+    assert relative_error([got], expected) < 1e-2
     assert relative_error(run_int8("calibration.txt", provider=PROVIDERS[device]), expected) < 1e-2
 
 
@@ -84,7 +88,20 @@ def test_products_run_on_the_bytes():
     calibrate("--qdq", "qdq.onnx")
     [segment] = program_json("explain", "qdq.onnx", "--device=cpu", "--precision=int8")["segments"]
     integer = [kernel for kernel in segment["kernels"] if "integer" in kernel["tactic"]]
-    assert len(integer) == 4
+    assert len(integer) == 3  # the stem has too few channels
+    assert segment["kernels"][1]["summary"].endswith("+cast"), "the shortcut reads the stem's bytes"
+
+
+def test_a_long_list_of_zero_points_still_allows_bytes():
+    model = onnx.parser.parse_model(f"""{HEADER} g (int8[1,4,2,2] x) => (float[] y) <float half = {{0.5}}> {{
+        real = DequantizeLinear(x, half)
+        filters = DequantizeLinear<axis = 0>(w, scales, zeros)  y = Conv(real, filters)
+    }}""")
+    arrays = {"w": np.ones((3000, 4, 1, 1), np.int8), "scales": floats(3000), "zeros": np.zeros(3000, np.int8)}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())
+    onnx.save(model, "wide.onnx")
+    [segment] = program_json("explain", "wide.onnx", "--device=cpu")["segments"]
+    assert "integer" in segment["kernels"][-1]["tactic"]
 
 
 def test_listed_nodes_stay_out_of_int8():

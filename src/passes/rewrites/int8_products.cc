@@ -96,7 +96,12 @@ class Int8Rewriter {
 
   // As an int32, if it is known to be a byte's value.
   Value whole_zero(Value zero) {
-    if (const Value bytes = bytes_of_cast(zero)) return b_.cast(bytes, DType::kInt32);
+    if (const Value bytes = bytes_of_cast(zero)) {
+      // A long list of zero points is not folded, and is most often all the same.
+      const Value stored = bytes->is<ir::Reshape>() ? bytes->operands[0] : bytes;
+      const Value uniform = stored->is<ir::Constant>() ? whole_zero(stored) : nullptr;
+      return uniform != nullptr && uniform->rank() == 0 ? uniform : b_.cast(bytes, DType::kInt32);
+    }
     if (zero->is<ir::Reshape>()) {
       const Value source = whole_zero(zero->operands[0]);
       return source != nullptr && source->rank() > 0 ? b_.reshape(source, zero->shape) : source;
