@@ -8,6 +8,7 @@ from pathlib import Path
 
 import glowplug
 from bench.cases import MODELS, TOLERANCES, Case, Export
+from glowplug.tools.commands import pair
 
 CORES = len(os.sched_getaffinity(0))
 
@@ -24,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--precisions", nargs="+", choices=TOLERANCES, help="default: fp16 on the GPU, fp32 on the CPU")
     add("--exporters", nargs="+", choices=["script", "dynamo"], default=["script"], help="default: script")
     add("--weights", choices=["pretrained", "seeded"], help="default: on the CPU, pretrained for the first four models")
-    add_pairs = functools.partial(add, action="append", type=_pair, default=[])
+    add_pairs = functools.partial(add, action="append", type=pair, default=[])
     add_pairs("--weights-file", metavar="MODEL=FILE", help="weights saved by python -m bench.weights")
     add_pairs("--option", metavar="KEY=VALUE", help="a further option for Glowplug")
     add("--threads", type=positive, default=CORES, help="for both sides on the CPU; default: all cores")
@@ -82,10 +83,3 @@ def positive(text: str) -> int:
 
 def _batch(text: str) -> int | None:
     return None if text == "large" else positive(text)
-
-
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"expected two parts joined by '=', got {text!r}")
-    return key, value
