@@ -87,7 +87,7 @@ class AttentionWriter {
     const double math = of_warp * std::max(1.8 / together, tactic.warps() / 4.0);
     const double load = tactic.keys() * width * element_bytes_ / kLoadBytesPerCycle;
     const double turn = tactic.stages > 1 || together > 1 ? std::max(math, load) : math + load;
-    const double merge = 100 + 2.0 * tactic.warps() * value_width_ / 4;
+    const double merge = 100 + 80 * tactic.warps_along_keys + 2.0 * tactic.warps() * value_width_ / 4;
     return on_busiest_sm * (turns * turn + merge) +
            (tactic.stages > 1 ? 1 : turns) * on_busiest_sm / together * kLoadLatency;
   }

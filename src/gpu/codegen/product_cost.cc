@@ -21,10 +21,15 @@ double parts_of(int64_t whole, int64_t part) {
   return std::ceil(static_cast<double>(whole) / static_cast<double>(part));
 }
 
+// A cluster lies within a group of about 16 SMs, and some groups are short of that.
+double usable_sms(int cluster, const DeviceSpec& device) {
+  constexpr int kInGroup = 16;
+  return device.sm_count * (cluster <= 2 ? 1 : std::min(0.92, 1 - kInGroup % cluster / double{kInGroup}));
+}
+
 }  // namespace
 
 double estimate_cycles(const ProductTactic& tactic, const ProductSizes& sizes, const DeviceSpec& device) {
-  constexpr double kLoadBytesPerCycle = 48;
   constexpr double kLoadLatency = 900;
   constexpr double kExchangeLatency = 500;
   constexpr double kExposedLaunch = 1200;
@@ -32,7 +37,10 @@ double estimate_cycles(const ProductTactic& tactic, const ProductSizes& sizes, c
   const double area = tactic.rows * tactic.columns;
   const double blocks = static_cast<double>(sizes.batches) * parts_of(sizes.rows, tactic.rows) *
                         parts_of(sizes.columns, tactic.columns) * tactic.cluster;
-  const double on_busiest_sm = std::ceil(blocks / device.sm_count);
+  const double on_busiest_sm = std::ceil(blocks / usable_sms(tactic.cluster * tactic.peers(), device));
+  // Tensor maps deliver twice as fast, until all SMs stream from L2 for long.
+  const bool is_burst = tactic.feed == ProductFeed::kMapped && !tactic.persistent && on_busiest_sm <= 2;
+  const double load_bytes_per_cycle = is_burst ? 96 : 48;
   const int fit = tactic.blocks_on_sm(sizes, device);
   const double together = std::clamp<double>(on_busiest_sm, 1, fit);
   const double steps = parts_of(sizes.steps, tactic.parts());
@@ -46,7 +54,7 @@ double estimate_cycles(const ProductTactic& tactic, const ProductSizes& sizes, c
   const double resident = tactic.is_direct() ? 1 : std::min(1.0, tactic.stages / steps);
   const double early = device.has_clusters() && !tactic.persistent ? resident / on_busiest_sm * 0.8 : 0;
   const double load = (shared_rows + terms * tactic.columns * (1 - early) / std::sqrt(tactic.peers_down)) *
-                      kTileRowBytes / kLoadBytesPerCycle;
+                      kTileRowBytes / load_bytes_per_cycle;
   const double step = (std::max(math, load) + 0.25 * std::min(math, load)) * tactic.slices + 30;
   const double stalled = steps > tactic.stages ? kLoadLatency / (std::max(tactic.stages - 1, 1) * together) : 0;
   const double loop = steps * std::max(step, stalled);
