@@ -65,8 +65,11 @@ CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::s
                             ModelRequest& request, const std::string& input_flags = "-i,--input") {
   CLI::App& command = add_command(app, name, description, request.options);
   command.add_option("model,--onnx", request.model, "An .onnx file, or a file in ONNX's text syntax")
-      ->type_name("FILE")
-      ->required();
+      ->type_name("FILE");
+  // CLI11's own message would name only the flag.
+  command.parse_complete_callback([&request] {
+    if (request.model.empty()) throw CLI::RequiredError("a model");
+  });
   command.add_option("inputs", request.inputs.files, "Input files (.npy or .pb), bound by name or else in order")
       ->type_name("FILE");
   command.add_option(input_flags, request.inputs.assignments, "Read an input from an .npy or .pb file")

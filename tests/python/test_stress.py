@@ -1,7 +1,7 @@
 """`glowplug stress` passes a sound model, and catches planted faults."""
 
-import ctypes
 import itertools
+import mmap
 
 import numpy as np
 import pytest
@@ -37,11 +37,11 @@ def test_passes_a_sound_model(device):
 
 
 def test_catches_a_leak_on_the_host(stress_with):
-    library = ctypes.CDLL(None)
-    library.malloc.restype = ctypes.c_void_p
+    kept = []
 
     def leak(outputs):
-        ctypes.memset(library.malloc(MIB // 16), 1, MIB // 16)
+        # Fresh pages: the heap of this process has free room that is already resident.
+        kept.append(mmap.mmap(-1, MIB // 16, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE))
         return outputs
 
     assert_mentions(stress_with(leak), "0 mismatches", "FAILED host memory drifts by 12.")

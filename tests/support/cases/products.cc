@@ -116,7 +116,8 @@ void add_quantised(Cases& cases) {
                                                  b.weights({filters[0], 1, 1, 1}));
            return b.convolution(x, weights, {{{1, 1}, {1, 1}, {pad, pad}}, groups}, {b.size(), 6});
          };
-         return {convolved({24, 32, 3, 3}, 1, 1), convolved({40, 32, 1, 1}, 0, 1), convolved({32, 1, 3, 3}, 1, 32)};
+         // Smaller filters would be folded into floats.
+         return {convolved({24, 32, 3, 3}, 1, 1), convolved({40, 32, 1, 1}, 0, 1), convolved({32, 1, 7, 7}, 3, 32)};
        }});
 }
 
