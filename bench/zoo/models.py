@@ -1,5 +1,6 @@
 """The models: where each comes from, and what it is called with. Nothing here imports PyTorch."""
 
+import logging
 import pkgutil
 import shutil
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from bench.cases import TOLERANCES, Arrays, make_inputs
 
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _HEAD_WIDTH = 64
+_FEATURES = 32
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,20 @@ def _minilm_in_4_bits(path: Path) -> None:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
     quantizer = MatMulNBitsQuantizer(_hub_file(_MINILM, "onnx/model.onnx"), block_size=32, is_symmetric=True)
+    logging.disable(logging.INFO)  # a line for each node
     quantizer.process()
     onnx.save(quantizer.model.model, path)
+
+
+def _forest(path: Path) -> None:
+    """500 trees of depth 8, for three classes."""
+    from skl2onnx import to_onnx
+    from sklearn.ensemble import RandomForestClassifier
+
+    samples = _noise(4000, _FEATURES)
+    classes = np.digitize(np.sin(samples[:, :8]).sum(1) + samples[:, 8] * samples[:, 9], [-1, 1])
+    forest = RandomForestClassifier(500, max_depth=8, random_state=0).fit(samples, classes)
+    onnx.save(to_onnx(forest, samples[:1], options={"zipmap": False}), path)
 
 
 def _noise(*shape: int, seed: int = 0) -> NDArray[np.float32]:
@@ -141,6 +155,7 @@ ENTRIES = {
     "ocr-detector": Entry(_from_package("rapidocr", "*_det_*.onnx"), partial(_printed_page, 480, 640, 8)),
     "ocr-classifier": Entry(_from_package("rapidocr", "*_cls_*.onnx"), partial(_printed_page, 48, 192, 1)),
     "ocr-recogniser": Entry(_from_package("rapidocr", "*_rec_*.onnx"), partial(_printed_page, 48, 320, 1)),
+    "forest": Entry(_forest, lambda: [{"X": _noise(1, _FEATURES)}]),
     "minilm-fp16": Entry(_minilm_in_fp16, _sentence, TOLERANCES["fp16"]),
     "minilm-int8": Entry(_from_hub(_MINILM, "onnx/model_quantized.onnx"), _sentence, TOLERANCES["int8"]),
     "minilm-4bit": Entry(_minilm_in_4_bits, _sentence),

@@ -33,10 +33,10 @@ class Turn:
     ms: dict[str, float]  # by runner
 
 
-def model_file(name: str, arguments: Namespace) -> Path:
-    thinned = arguments.thinned / f"{name}.onnx" if arguments.thinned else None
+def model_file(name: str, cache: Path, thinned_folder: Path | None = None) -> Path:
+    thinned = thinned_folder / f"{name}.onnx" if thinned_folder else None
     is_seeded = thinned is not None and thinned.exists()
-    path: Path = arguments.cache / f"zoo-{name}{'-refilled' * is_seeded}.onnx"
+    path = cache / f"zoo-{name}{'-refilled' * is_seeded}.onnx"
     if not path.exists():
         partial = path.with_suffix(".partial.onnx")
         if thinned and is_seeded:
@@ -50,11 +50,11 @@ def model_file(name: str, arguments: Namespace) -> Path:
 def save_thinned(name: str, arguments: Namespace) -> None:
     # Its peer needs the same weights, and its export needs no network.
     if name != "faster-rcnn":
-        thin(model_file(name, arguments), arguments.save_thinned / f"{name}.onnx")
+        thin(model_file(name, arguments.cache, arguments.thinned), arguments.save_thinned / f"{name}.onnx")
 
 
 def measure(name: str, arguments: Namespace) -> Iterator[Ready | Turn]:
-    path, calls = model_file(name, arguments), ENTRIES[name].calls()
+    path, calls = model_file(name, arguments.cache, arguments.thinned), ENTRIES[name].calls()
 
     def calling(session: Any) -> Callable[[], list[Any]]:
         return lambda: [output for call in calls for output in session.run(None, call)]

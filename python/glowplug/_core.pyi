@@ -24,6 +24,8 @@ class ModelMetadata:
 
 class KernelTiming:
     microseconds: float
+    flops: float
+    bytes: float
     summary: str
     nodes: list[tuple[str, str]]
 

@@ -217,6 +217,8 @@ void bind_session(nb::module_& module) {
 
   nb::class_<KernelTiming>(module, "KernelTiming")
       .def_ro("microseconds", &KernelTiming::microseconds)
+      .def_ro("flops", &KernelTiming::flops)
+      .def_ro("bytes", &KernelTiming::bytes)
       .def_prop_ro("summary", [](const KernelTiming& timing) { return timing.kernel.summary; })
       .def_prop_ro("nodes", &nodes_of);
   nb::class_<EngineTiming>(module, "EngineTiming")

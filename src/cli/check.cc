@@ -57,8 +57,8 @@ Errors errors_of(const std::vector<Datum>& got, const std::vector<Datum>& expect
 
 double usual_tolerance(const Options& options, Device device) {
   if (options.int8) return 1e-1;
-  if (device == Device::kCpu || options.precision == Precision::kFp32) return 1e-4;
-  return options.precision == Precision::kBf16 ? 5e-2 : 1e-2;
+  if (options.precision == Precision::kBf16) return 5e-2;
+  return device == Device::kCpu || options.precision == Precision::kFp32 ? 1e-4 : 1e-2;
 }
 
 // Nothing is fused, so that it shares as little as it can with what it judges.
@@ -157,7 +157,8 @@ class Search {
 void suggest_remedy(const Search& search, const Session& session, Options options, Errors errors, double tolerance) {
   constexpr int kMostCauses = 4;
   const bool is_on_gpu = session.device() == Device::kGpu;
-  const bool is_narrow = options.int8 || (is_on_gpu && options.precision >= Precision::kBf16);
+  const bool is_narrow =
+      options.int8 || options.precision == Precision::kBf16 || (is_on_gpu && options.precision == Precision::kFp16);
   std::vector<std::string>& list = is_narrow ? options.fp32_nodes : options.nodes_to_exclude;
   options.strict = false;
   for (int cause = 0; cause < kMostCauses && std::ranges::max(errors) > tolerance; ++cause) {

@@ -6,6 +6,7 @@
 #include "cpu/engine.h"
 #include "cpu/host.h"
 #include "cpu/loops/elements.h"
+#include "cpu/loops/panel.h"
 #include "cpu/tensor_pool.h"
 
 namespace glowplug::cpu {
@@ -19,12 +20,14 @@ bool has_dense_weights(ir::Value node) {
 
 class CpuProvider final : public Provider {
  public:
-  explicit CpuProvider(int threads) : resources_{ThreadPool(threads)} {}
+  CpuProvider(int threads, bool rounds) : resources_{ThreadPool(threads)}, rounds_(rounds) {}
 
   std::string device_name() const override { return processor_name(); }
   Memory memory() const override { return Memory::kHost; }
   std::optional<std::string> refusal(const ir::Node& /*node*/) const override { return std::nullopt; }
-  ir::ScheduleRules rules() const override { return {.multiplies_bytes = has_dense_weights}; }
+  ir::ScheduleRules rules() const override {
+    return {.rounds_products = rounds_, .multiplies_bytes = has_dense_weights};
+  }
 
   std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) override {
     return make_engine(std::move(schedule), assumptions.examples(), resources_);
@@ -51,6 +54,7 @@ class CpuProvider final : public Provider {
 
  private:
   Resources resources_;
+  bool rounds_;
   std::shared_ptr<TensorPool> tensors_ = std::make_shared<TensorPool>();
 };
 
@@ -58,7 +62,12 @@ class CpuProvider final : public Provider {
 
 std::unique_ptr<Provider> make_provider(const Settings& settings) {
   if (settings.threads < 0) fail(ErrorKind::kInvalidArgument, "threads: expected 0 or more, got {}", settings.threads);
-  return std::make_unique<CpuProvider>(settings.threads > 0 ? settings.threads : usable_cores());
+  return std::make_unique<CpuProvider>(settings.threads > 0 ? settings.threads : usable_cores(),
+                                       settings.precision == Precision::kBf16 && computes_in(Precision::kBf16));
+}
+
+bool computes_in(Precision precision) {
+  return precision == Precision::kFp32 || (precision == Precision::kBf16 && bf16_panel_loop());
 }
 
 Report report() { return {processor_name(), vector_target_name(), usable_cores()}; }

@@ -99,6 +99,7 @@ struct Region {
   Shape domain;
   std::vector<Step> steps;
   Origins origins;
+  bool may_round = false;  // only under ScheduleRules::rounds_products
 
   std::vector<int> buffers_read() const;
   std::vector<int> buffers_written() const;

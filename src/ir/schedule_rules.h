@@ -11,6 +11,8 @@ namespace glowplug::ir {
 struct ScheduleRules {
   // Store activations and the operands of products in this 16-bit type.
   std::optional<DType> narrow_to;
+  // Buffers stay fp32, but products, convolutions and attention may round their operands to bf16.
+  bool rounds_products = false;
   // Kernels that do part of such a node's work read and write fp32 all the same.
   std::function<bool(const Origin&)> stays_wide = [](const Origin&) { return false; };
   // Let the products on either side of a narrowed layer norm do its work.

@@ -9,6 +9,10 @@ bool multiplies(const ir::Region& region) {
   return region.anchor != nullptr && region.anchor->is<ir::Product, ir::Convolution, ir::Attention>();
 }
 
+bool stays_wide(const ir::Region& region, const ir::ScheduleRules& rules) {
+  return std::ranges::any_of(region.origins, [&](const auto& origin) { return rules.stays_wide(*origin); });
+}
+
 // The buffers that a region's tensor cores read, which must have one type.
 std::vector<int> multiplicands(const ir::Region& region) {
   constexpr size_t kBeforeAttentionBias = 3;
@@ -90,8 +94,7 @@ class Narrower {
     if (region.anchor != nullptr && region.anchor->stands_alone()) {
       for (const int buffer : region.buffers_read()) is_compared_[buffer] = true;
     }
-    const bool is_named =
-        std::ranges::any_of(region.origins, [&](const auto& origin) { return rules_.stays_wide(*origin); });
+    const bool is_named = stays_wide(region, rules_);
     if (is_named) keep_wide(region.buffers_read());
     // Large values pass along a residual stream, up to the next norm.
     const bool passes_on = (region.anchor == nullptr || !region.anchor->is<ir::Normalize>()) &&
@@ -120,5 +123,9 @@ class Narrower {
 }  // namespace
 
 void narrow(ir::Schedule& schedule, const ir::ScheduleRules& rules) { Narrower(schedule, rules).run(); }
+
+void allow_rounding(ir::Schedule& schedule, const ir::ScheduleRules& rules) {
+  for (ir::Region& region : schedule.regions) region.may_round = multiplies(region) && !stays_wide(region, rules);
+}
 
 }  // namespace glowplug::passes

@@ -8,4 +8,7 @@ namespace glowplug::passes {
 // Steps still compute in fp32, and masks, statistics and whatever else light kernels pass among themselves stay wide.
 void narrow(ir::Schedule& schedule, const ir::ScheduleRules& rules);
 
+// Sets Region::may_round.
+void allow_rounding(ir::Schedule& schedule, const ir::ScheduleRules& rules);
+
 }  // namespace glowplug::passes

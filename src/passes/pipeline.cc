@@ -16,6 +16,7 @@ ir::Schedule schedule(ir::Graph graph, Assumptions& assumptions, const ir::Sched
   ir::Schedule scheduled = lay_out(std::move(graph), assumptions, rules);
   fuse(scheduled, rules);
   if (rules.narrow_to) narrow(scheduled, rules);
+  if (rules.rounds_products) allow_rounding(scheduled, rules);
   if (rules.fold_norms) fold_norms(scheduled, assumptions, rules);
   return scheduled;
 }

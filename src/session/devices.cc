@@ -66,14 +66,17 @@ void copy_rows(const Tensor& source, const Tensor& target, const RowCopy& rows) 
 
 Devices::Devices(Options options, const std::shared_ptr<gpu::Bundle>& bundle)
     : options_(std::move(options)), gpu_(choose_gpu(options_, bundle)) {
-  if (!gpu_ && options_.precision != Precision::kFp32 && !options_.int8) {
-    log(LogLevel::kWarning, "a lower precision applies to the GPU; the CPU computes in fp32");
+  if (!gpu_ && !cpu::computes_in(options_.precision) && !options_.int8) {
+    log(LogLevel::kWarning, "this CPU has no instructions for the precision that was asked for, and computes in fp32");
   }
 }
 
 Provider& Devices::provider(Device device) {
   if (device == Device::kGpu) return *gpu_;
-  std::call_once(cpu_made_, [&] { cpu_ = cpu::make_provider({.threads = options_.threads}); });
+  // Beside a GPU, the CPU is where nodes go to be exact.
+  std::call_once(cpu_made_, [&] {
+    cpu_ = cpu::make_provider({options_.threads, gpu_ ? Precision::kFp32 : options_.precision});
+  });
   return *cpu_;
 }
 

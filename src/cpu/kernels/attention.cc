@@ -14,6 +14,9 @@ enum Axis : uint8_t { kBatch, kHead, kToken, kFeature };
 constexpr int64_t kScoreElements = 4096;
 constexpr int64_t kLeastTileQueries = 2 * kTileRows;
 constexpr int64_t kMostTileQueries = 8 * kTileRows;
+// The matrix unit copies the keys and values for each tile, so its tiles fill a part of the second level.
+constexpr int64_t kAmxScoreElements = 96 << 10;
+constexpr int64_t kMostAmxQueries = 8 * kAmxSide;
 
 // Packs a head's keys and values once, and then takes its queries a tile at a time: scores, softmax, weighted sum.
 class AttentionTask final : public Task {
@@ -44,6 +47,7 @@ class AttentionTask final : public Task {
     part_queries_ = round_up(divide_up(std::max<int64_t>(queries_, 1), parts), kLeastTileQueries);
     tile_queries_ = std::clamp(kScoreElements / std::max<int64_t>(keys_, 1) / kTileRows * kTileRows, kLeastTileQueries,
                                kMostTileQueries);
+    choose_loops(region, planner);
     packed_keys_ = planner.reserve_for_worker(key_layout_.bytes());
     packed_values_ = planner.reserve_for_worker(value_layout_.bytes());
     scores_ = planner.reserve_for_worker(tile_queries_ * score_pitch_);
@@ -87,6 +91,21 @@ class AttentionTask final : public Task {
     return operands;
   }
 
+  void choose_loops(const ir::Region& region, Planner& planner) {
+    score_loop_ = keys_in_place_ ? multiply_by_dots : loop_.multiply;
+    result_loop_ = loop_.multiply;
+    const std::optional<AmxLoop> amx = amx_loop(type_, region.may_round);
+    if (!amx || keys_in_place_ || keys_ == 0) return;
+    const int64_t most = std::clamp(kAmxScoreElements / keys_ / kAmxSide * kAmxSide, kAmxSide, kMostAmxQueries);
+    const int64_t rows = round_up(even_part(std::min(part_queries_, queries_), most), kAmxSide / 2);
+    const int64_t features = q().extents[kFeature];
+    if (!amx_blocking({1, std::min(rows, queries_), keys_, features, 1}, *amx)) return;
+    tile_queries_ = rows;
+    score_loop_ = amx->multiply;
+    if (amx_blocking({1, rows, v().extents[kFeature], keys_, 1}, *amx)) result_loop_ = amx->multiply;
+    loop_scratch_ = planner.reserve_for_worker(amx->scratch_bytes(rows, std::max(features, keys_)));
+  }
+
   static std::byte* start_of(const Worker& worker, const Strided& tensor, const Queries& at) {
     return tensor.data(worker, at.batch * tensor.strides[kBatch] + at.head * tensor.strides[kHead] +
                                    at.first * tensor.strides[kToken]);
@@ -120,14 +139,14 @@ class AttentionTask final : public Task {
 
   void write_scores(const Worker& worker, const Queries& tile, int64_t keys) const {
     const Segment features{0, q().extents[kFeature]};
-    (keys_in_place_ ? multiply_by_dots
-                    : loop_.multiply)({.left = start_of(worker, q(), tile),
-                                       .row_offsets = std::span(query_offsets_).first(tile.count),
-                                       .segments = {&features, 1},
-                                       .right = keys_in_place_ ? Panels{head_of(worker, k(), tile)}
-                                                               : key_layout_.panels_in(worker.scratch + packed_keys_),
-                                       .columns = keys_in_place_ ? keys : round_up(keys, loop_.lanes),
-                                       .out = {worker.scratch + scores_, score_pitch_}});
+    score_loop_({.left = start_of(worker, q(), tile),
+                 .row_offsets = std::span(query_offsets_).first(tile.count),
+                 .segments = {&features, 1},
+                 .right = keys_in_place_ ? Panels{head_of(worker, k(), tile)}
+                                         : key_layout_.panels_in(worker.scratch + packed_keys_),
+                 .columns = keys_in_place_ ? keys : round_up(keys, loop_.lanes),
+                 .out = {worker.scratch + scores_, score_pitch_},
+                 .scratch = worker.scratch + loop_scratch_});
   }
 
   Tile bias_of(const Worker& worker, const Queries& tile, int64_t keys) const {
@@ -162,14 +181,15 @@ class AttentionTask final : public Task {
     const int64_t row = (tile.batch * q().extents[kHead] + tile.head) * queries_ + tile.first;
     const Block block{row, tile.count, 0, v().extents[kFeature]};
     const Tile target = epilogue_.target(worker, block, {worker.scratch + room_, block.columns * bytes_});
-    loop_.multiply({.left = worker.scratch + scores_,
-                    .row_offsets = std::span(score_offsets_).first(tile.count),
-                    .segments = {&weights, 1},
-                    .right = values_in_place_ ? Panels{head_of(worker, v(), tile), loop_.width * bytes_}
-                                              : value_layout_.panels_in(worker.scratch + packed_values_),
-                    .columns = block.columns,
-                    .finish = epilogue_.finish(worker, block),
-                    .out = target});
+    result_loop_({.left = worker.scratch + scores_,
+                  .row_offsets = std::span(score_offsets_).first(tile.count),
+                  .segments = {&weights, 1},
+                  .right = values_in_place_ ? Panels{head_of(worker, v(), tile), loop_.width * bytes_}
+                                            : value_layout_.panels_in(worker.scratch + packed_values_),
+                  .columns = block.columns,
+                  .finish = epilogue_.finish(worker, block),
+                  .out = target,
+                  .scratch = worker.scratch + loop_scratch_});
     epilogue_.complete(worker, block, target);
   }
 
@@ -190,16 +210,19 @@ class AttentionTask final : public Task {
   int64_t score_pitch_;
   bool keys_in_place_;  // for few queries, packing costs more than it saves
   bool values_in_place_;
+  ProductLoop score_loop_;
+  ProductLoop result_loop_;
   bool worth_sharing_;
   int64_t part_queries_;
   int64_t tile_queries_;
   Extents query_offsets_;
   Extents score_offsets_;
-  int64_t packed_keys_;  // these five are places in a worker's scratch
+  int64_t packed_keys_;  // these six are places in a worker's scratch
   int64_t packed_values_;
   int64_t scores_;
   int64_t bias_;
   int64_t room_;
+  int64_t loop_scratch_ = 0;
 };
 
 }  // namespace

@@ -62,7 +62,7 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
   const Extents result = evaluate(region.domain, planner.symbols());
   const Extents pads = evaluate(sliding.pads, planner.symbols());
   const Margins margins = margins_for(image, filters, result, sliding, pads);
-  problem.take_left(image, kChannelAxis, planner, margins);
+  problem.take_left(region, image, kChannelAxis, planner, margins);
 
   Extents pixel_strides = problem.left.strides;
   Extents tap_strides = problem.left.strides;
@@ -80,7 +80,7 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
 
 Kernel compile_convolution(const KernelSource& source) {
   if (is_depthwise(source)) return compile_window(source);
-  const auto filters = ConstantOperand::find(source, packed_type(*source.region.anchor));
+  const auto filters = ConstantOperand::find(source, packed_type(source.region));
   const auto plan = [&schedule = source.schedule, &region = source.region, filters](Planner& planner) {
     if (filters && winograd_pays(region, *filters, planner.symbols())) {
       return plan_winograd(schedule, region, *filters, planner);

@@ -3,43 +3,37 @@
 namespace glowplug::cpu {
 namespace {
 
-// A chunk of a panel, and the next as it arrives, stay in the second-level cache.
-constexpr int64_t kChunkDepth = 512;
-// Enough rows to hide the time that weights take to come from memory, and few enough for their sums to stay close.
-constexpr int64_t kMostBlockRows = 44 * kTileRows;
-constexpr int64_t kLeastBlockRows = 2 * kTileRows;
-// Weights up to this size stay in the second-level cache. Blocks then have whole rows, which stream well, and so few
-// that their sums stay in the first.
-constexpr int64_t kStayingBytes = 160 << 10;
-constexpr int64_t kWholeRowsElements = 6144;
 // Wide rows that are read in place come from memory a few at a time, each as a stream of its own.
 constexpr int64_t kStreamedRows = 16;
-constexpr int64_t kWidestBand = 1024;
 constexpr int64_t kLeastDotDepth = 16;
 
 }  // namespace
 
-int64_t choose_block_rows(int64_t rows, int64_t most_rows, int64_t items_per_block, int64_t threads) {
-  for (int64_t blocks = divide_up(std::max<int64_t>(rows, 1), most_rows);; ++blocks) {
-    const int64_t block_rows = round_up(divide_up(std::max<int64_t>(rows, 1), blocks), kTileRows);
-    const int64_t items = divide_up(rows, block_rows) * items_per_block;
-    if (round_up(items, threads) * 9 <= items * 10 || block_rows <= kLeastBlockRows) return block_rows;
-  }
-}
-
 void GemmProblem::take_right(const ir::Schedule& schedule, const ir::Region& region, int column_axis_of_right,
                              Planner& planner) {
-  type = packed != nullptr ? packed_type(*region.anchor) : working_type(region.anchor->dtype);
+  type = packed != nullptr ? packed_type(region) : working_type(region.anchor->dtype);
   unpacked = {schedule, region.operands[1], planner.symbols()};
   if (packed == nullptr) unpacked = staging.stage(unpacked, type, column_axis_of_right, planner);
   unpacked.dtype = type;
 }
 
-void GemmProblem::take_left(const Strided& operand, int depth_axis, Planner& planner, const Margins& margins) {
-  const bool splits_bundles =
-      rows_in_lane(type) > 1 && operand.extents[depth_axis] > 1 && operand.strides[depth_axis] != 1;
-  left = splits_bundles ? staging.copy(operand, type, depth_axis, planner, margins)
-                        : staging.stage(operand, type, depth_axis, planner, margins);
+void GemmProblem::take_left(const ir::Region& region, const Strided& operand, int depth_axis, Planner& planner,
+                            const Margins& margins) {
+  const int64_t batches = right.batches.size();
+  const int64_t results = element_count(evaluate(region.domain, planner.symbols()));
+  const int64_t rows = results / std::max<int64_t>(batches * right.columns, 1);
+  sizes = {batches, rows, right.columns, right.packed_rows(),
+           planner.threads_for(product_work(rows, batches * right.columns, right.depth.size()))};
+  if (const auto loop = amx_loop(type, region.may_round); loop && !suits_dots(right, type, rows)) {
+    on_amx = amx_blocking(sizes, *loop);
+  }
+
+  // The matrix unit's loop rounds as it copies.
+  const DType left_type = on_amx && type == DType::kBfloat16 ? DType::kFloat32 : type;
+  const bool needs_runs = on_amx || rows_in_lane(type) > 1;
+  const bool is_scattered = operand.extents[depth_axis] > 1 && operand.strides[depth_axis] != 1;
+  left = needs_runs && is_scattered ? staging.copy(operand, left_type, depth_axis, planner, margins)
+                                    : staging.stage(operand, left_type, depth_axis, planner, margins);
 }
 
 bool suits_dots(const Matrices& right, DType type, int64_t rows) {
@@ -62,8 +56,7 @@ std::vector<GemmTask::Chunk> GemmTask::split_depth() const {
   const int64_t run = problem_.right.run;
   const int64_t per_row = problem_.right.bundle;
   const bool streams_rows = route_ == Route::kInPlace && problem_.right.columns > kBandColumns;
-  const int64_t most = streams_rows ? kStreamedRows : (route_ == Route::kDots ? depth.size() : kChunkDepth);
-  const int64_t limit = even_part(problem_.right.packed_rows(), most);
+  const int64_t limit = streams_rows ? kStreamedRows : (route_ == Route::kDots ? depth.size() : blocking_.chunk_depth);
   std::vector<Chunk> chunks(1);
   for (int64_t k = 0; k < depth.size();) {
     if (chunks.back().depth == limit) chunks.push_back({.start = chunks.back().start + limit});
@@ -82,36 +75,28 @@ GemmTask::GemmTask(GemmProblem problem, const ir::Region& region, Planner& plann
       layout_(problem_.type, problem_.right.packed_rows(), problem_.right.columns),
       route_(choose_route()),
       epilogue_(region, working_type(problem_.type), problem_.row_axes, problem_.column_axis, planner),
-      chunks_(split_depth()) {
-  const int64_t batches = problem_.left_batches.size();
-  const int64_t rows = problem_.left_rows.size();
-  const int64_t threads =
-      planner.threads_for(product_work(rows, batches * problem_.right.columns, problem_.left_depth.size()));
-  worth_sharing_ = threads > 1;
-  const int64_t columns = std::max<int64_t>(problem_.right.columns, 1);
-  weights_stay_ = layout_.bytes() <= kStayingBytes;
-  const bool whole_rows = weights_stay_ && problem_.packed != nullptr && rows >= threads * 2 * kLeastBlockRows;
-  // With few rows, a narrow band is too little work for an item.
-  const int64_t widest = route_ == Route::kPackedAsNeeded || rows > kLeastBlockRows
-                             ? kBandColumns
-                             : round_up(even_part(divide_up(columns, threads), kWidestBand), kBandColumns);
-  band_columns_ = whole_rows ? columns : std::min(columns, widest);
-  const int64_t most_rows =
-      whole_rows ? std::clamp(kWholeRowsElements / columns, 2 * kLeastBlockRows, kMostBlockRows) : kMostBlockRows;
-  block_rows_ = choose_block_rows(rows, most_rows, batches * divide_up(columns, band_columns_), threads);
-  row_offsets_ = planner.reserve_for_worker(block_rows_ * static_cast<int64_t>(sizeof(int64_t)));
-  sums_ = planner.reserve_for_worker(block_rows_ * band_columns_ * layout_.element_bytes());
+      weights_stay_(route_ == Route::kPacked && layout_.bytes() <= kStayingBytes),
+      blocking_(problem_.on_amx ? *problem_.on_amx
+                                : vector_blocking(problem_.sizes, route_ != Route::kPackedAsNeeded, weights_stay_)),
+      chunks_(split_depth()),
+      multiply_(blocking_.amx ? blocking_.amx->multiply
+                              : (route_ == Route::kDots ? multiply_by_dots : layout_.loop().multiply)) {
+  const auto& [rows, columns, depth, amx] = blocking_;
+  row_offsets_ = planner.reserve_for_worker(rows * static_cast<int64_t>(sizeof(int64_t)));
+  sums_ = planner.reserve_for_worker(rows * odd_pitch(columns * layout_.element_bytes()));
   panels_ = planner.reserve_for_worker(
-      route_ == Route::kPackedAsNeeded ? PanelLayout(problem_.type, chunks_.front().depth, band_columns_).bytes() : 0);
+      route_ == Route::kPackedAsNeeded ? PanelLayout(problem_.type, depth, columns).bytes() : 0);
+  loop_scratch_ = planner.reserve_for_worker(amx ? amx->scratch_bytes(rows, depth) : 0);
 }
 
 void GemmTask::run(const Context& context) const {
   problem_.staging.run(context);
-  const int64_t bands = divide_up(problem_.right.columns, band_columns_);
-  const int64_t blocks = divide_up(problem_.left_rows.size(), block_rows_);
-  context.shared_if(worth_sharing_)
+  const int64_t bands = divide_up(problem_.right.columns, blocking_.band_columns);
+  const int64_t blocks = divide_up(problem_.left_rows.size(), blocking_.block_rows);
+  context.shared_if(problem_.sizes.threads > 1)
       .for_each(problem_.left_batches.size() * blocks * bands, [&](int64_t item, const Worker& worker) {
-        multiply(worker, item / bands / blocks, item / bands % blocks * block_rows_, item % bands * band_columns_);
+        multiply(worker, item / bands / blocks, item / bands % blocks * blocking_.block_rows,
+                 item % bands * blocking_.band_columns);
       });
 }
 
@@ -133,8 +118,8 @@ Panels GemmTask::right_panels(const Worker& worker, int64_t batch, int64_t first
 
 void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, int64_t first_column) const {
   const int64_t rows = problem_.left_rows.size();
-  Block block{first_row, std::min(block_rows_, rows - first_row), first_column,
-              std::min(band_columns_, problem_.right.columns - first_column)};
+  Block block{first_row, std::min(blocking_.block_rows, rows - first_row), first_column,
+              std::min(blocking_.band_columns, problem_.right.columns - first_column)};
   if (problem_.batches_are_columns) {
     block.column += batch * problem_.right.columns;
   } else {
@@ -143,11 +128,13 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
   const std::span row_offsets(reinterpret_cast<int64_t*>(worker.scratch + row_offsets_), block.rows);
   problem_.left_rows.list_offsets(first_row, row_offsets);
 
-  const Tile sums{worker.scratch + sums_, block.columns * layout_.element_bytes()};
+  const int64_t row_bytes = block.columns * layout_.element_bytes();
+  const Tile sums{worker.scratch + sums_, block.columns > 2 * kBandColumns ? odd_pitch(row_bytes) : row_bytes};
   PanelProduct product{.left = problem_.left.data(worker, problem_.left_batches.offset(batch)),
                        .row_offsets = row_offsets,
                        .columns = block.columns,
-                       .out = sums};
+                       .out = sums,
+                       .scratch = worker.scratch + loop_scratch_};
   if (problem_.packed != nullptr)
     product.finish = layout_.first_addends(problem_.packed + batch * layout_.bytes(), first_column);
   for (const Chunk& chunk : chunks_) {
@@ -163,7 +150,7 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
       product.out = epilogue_.target(worker, block, sums);
       product.streams = rows * problem_.right.columns * layout_.element_bytes() >= kStreamingBytes;
     }
-    (route_ == Route::kDots ? multiply_by_dots : layout_.loop().multiply)(product);
+    multiply_(product);
   }
   epilogue_.complete(worker, block, product.out);
 }

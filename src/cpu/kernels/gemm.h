@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/kernels/blocking.h"
 #include "cpu/kernels/packing.h"
 #include "cpu/loops/dots.h"
 #include "cpu/tiles/epilogue.h"
@@ -11,7 +12,7 @@ inline constexpr int64_t kStreamingBytes = 4 << 20;
 
 // A batch of matrix products. The left operand's depth may be scattered, which makes it a convolution too.
 struct GemmProblem {
-  DType type = DType::kFloat32;  // of both operands
+  DType type = DType::kFloat32;  // of the panels
   Staging staging;
 
   Strided left;
@@ -23,6 +24,9 @@ struct GemmProblem {
   const std::byte* packed = nullptr;  // if null, panels are packed from `unpacked` as they are needed
   Strided unpacked;
 
+  ProductSizes sizes{};
+  std::optional<Blocking> on_amx;
+
   // The axes of the region's domain. Batches are the outermost rows, or else groups of columns.
   Axes row_axes;
   int column_axis = 0;
@@ -30,8 +34,9 @@ struct GemmProblem {
 
   // Sets `type` and `unpacked`. If that needs a copy, the copy is contiguous on `column_axis_of_right`.
   void take_right(const ir::Schedule& schedule, const ir::Region& region, int column_axis_of_right, Planner& planner);
-  // After take_right.
-  void take_left(const Strided& operand, int depth_axis, Planner& planner, const Margins& margins = {});
+  // Once `right` is set. Sets `sizes` and `on_amx`, which decides the type that the left operand needs.
+  void take_left(const ir::Region& region, const Strided& operand, int depth_axis, Planner& planner,
+                 const Margins& margins = {});
 };
 
 // Whether a right operand is best read where it lies, as dot products with this many rows.
@@ -63,22 +68,14 @@ class GemmTask final : public Task {
   PanelLayout layout_;
   Route route_;
   Epilogue epilogue_;
-  std::vector<Chunk> chunks_;
   bool weights_stay_;  // in the cache, from one block to the next
-  int64_t band_columns_;
-  int64_t block_rows_;
-  bool worth_sharing_;
-  int64_t row_offsets_;  // these three are places in a worker's scratch
+  Blocking blocking_;
+  std::vector<Chunk> chunks_;
+  ProductLoop multiply_;
+  int64_t row_offsets_;  // these four are places in a worker's scratch
   int64_t sums_;
   int64_t panels_;
+  int64_t loop_scratch_;
 };
-
-// Cuts rows into blocks of about `most_rows`, and finer until the threads can share the items about evenly.
-int64_t choose_block_rows(int64_t rows, int64_t most_rows, int64_t items_per_block, int64_t threads);
-
-// Multiply-adds as passes over single elements, for Planner::threads_for.
-inline double product_work(int64_t rows, int64_t columns, int64_t depth) {
-  return static_cast<double>(rows + kTileRows) * static_cast<double>(columns) * static_cast<double>(depth + 1) / 4;
-}
 
 }  // namespace glowplug::cpu

@@ -86,16 +86,22 @@ const std::byte* ConstantOperand::packed(Extents layout, int64_t bytes,
   });
 }
 
-DType packed_type(const ir::Node& anchor) {
+DType packed_type(const ir::Region& region) {
+  const ir::Node& anchor = *region.anchor;
   const DType operand = anchor.operands[1]->dtype;
   const DType type = working_type(anchor.dtype);
+  // An image's few channels would leave half of each pair empty.
+  const bool fills_pairs = anchor.is<ir::Product>() || anchor.operands[1]->shape[1].exact_div(2);
+  const bool fits_bf16 = region.may_round || operand == DType::kBfloat16;
+  if (type == DType::kFloat32 && fits_bf16 && fills_pairs && bf16_panel_loop()) return DType::kBfloat16;
   if (type == DType::kInt32 && operand == DType::kInt8 && int8_panel_loop()) return DType::kInt8;
   return type == DType::kInt32 && (bits_of(operand) < 16 || operand == DType::kInt16) ? DType::kInt16 : type;
 }
 
 std::string packed_tactic(const ConstantOperand& weights) {
   const DType type = weights.view().dtype;
-  if (type == DType::kInt8) return ", packed integers, VNNI";
+  if (type == DType::kInt8) return ", packed bytes";
+  if (type == DType::kBfloat16) return ", packed bf16";
   return type == DType::kInt16 ? ", packed integers" : ", packed weights";
 }
 

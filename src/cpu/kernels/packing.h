@@ -88,7 +88,7 @@ class ConstantOperand {
 };
 
 // The type in which the operands of a Product or Convolution are multiplied if the second is a constant.
-DType packed_type(const ir::Node& anchor);
+DType packed_type(const ir::Region& region);
 
 // The end of the name of a tactic that packs these weights.
 std::string packed_tactic(const ConstantOperand& weights);

@@ -25,8 +25,8 @@ GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, con
   const int last = region.anchor->rank() - 1;
   GemmProblem problem{.packed = packed, .column_axis = last};
   problem.take_right(schedule, region, last, planner);
-  problem.take_left({schedule, region.operands[0], planner.symbols()}, last, planner);
   problem.right = matrices_of(problem.unpacked);
+  problem.take_left(region, {schedule, region.operands[0], planner.symbols()}, last, planner);
 
   problem.row_axes = distinct_batch_axes(problem.unpacked);
   const Axes rows = other_axes(last, problem.row_axes);
@@ -40,7 +40,7 @@ GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, con
 }  // namespace
 
 Kernel compile_product(const KernelSource& source) {
-  auto weights = ConstantOperand::find(source, packed_type(*source.region.anchor));
+  auto weights = ConstantOperand::find(source, packed_type(source.region));
   if (weights && suits_dots(matrices_of(weights->view()), weights->view().dtype, kMostDotRows + 1)) weights.reset();
   const std::byte* packed = weights ? packed_panels(*weights, matrices_of(weights->view()), kProductPanels) : nullptr;
   return {weights ? "GEMM" + packed_tactic(*weights) : "GEMM",

@@ -206,7 +206,7 @@ bool winograd_pays(const ir::Region& region, const ConstantOperand& filters, std
   const Extents& shape = filters.view().extents;
   const Extents ones{1, 1};
   if (groups != 1 || sliding.strides != ones || sliding.dilations != ones || shape[kY] != 3 || shape[kX] != 3 ||
-      working_type(region.anchor->dtype) != DType::kFloat32) {
+      filters.view().dtype != DType::kFloat32) {
     return false;
   }
   const Extents result = evaluate(region.domain, symbols);

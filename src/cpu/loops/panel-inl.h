@@ -20,7 +20,7 @@ namespace glowplug::cpu::HWY_NAMESPACE {
 constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 constexpr int64_t kWidth = kPanelVectors * kLanes;
 
-// T is float, or an integer for bundles. Then the vectors only carry the bits.
+// T is float, or a narrower type for bundles. Then the vectors only carry the bits.
 template <class T>
 constexpr int64_t kPerLane = sizeof(float) / sizeof(T);
 
@@ -30,7 +30,8 @@ HWY_INLINE auto splat_bundle(const T* left, int64_t count) {
   if (count == kPerLane<T>) {
     std::memcpy(&bundle, left, sizeof bundle);
   } else {
-    for (int64_t i = 0; i < count; ++i) bundle |= uint32_t{std::make_unsigned_t<T>(left[i])} << (i * sizeof(T) * 8);
+    for (int64_t i = 0; i < count; ++i)
+      bundle |= uint32_t{hwy::BitCastScalar<hwy::MakeUnsigned<T>>(left[i])} << (i * sizeof(T) * 8);
   }
   return hn::BitCast(hn::Repartition<T, Floats>(), hn::Set(hn::RebindToUnsigned<Floats>(), bundle));
 }
@@ -40,6 +41,9 @@ HWY_INLINE Vector multiply_add(const T* left, int64_t count, Vector right, Vecto
   const hn::Repartition<T, Floats> narrow;
   if constexpr (std::is_same_v<T, float>) {
     return hn::MulAdd(splat(*left), right, sum);
+  } else if constexpr (std::is_same_v<T, hwy::bfloat16_t>) {
+    Vector unused = sum;  // by the processor's own instruction
+    return hn::ReorderWidenMulAccumulate(kFloats, splat_bundle(left, count), hn::BitCast(narrow, right), sum, unused);
   } else if constexpr (std::is_same_v<T, int16_t>) {
     const auto products = hn::WidenMulPairwiseAdd(kIntegers, splat_bundle(left, count), hn::BitCast(narrow, right));
     return add_as<int32_t>(sum, hn::BitCast(kFloats, products));
@@ -96,7 +100,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, 
     for (; k + kPerLane<T> <= segment.length; k += kPerLane<T>) step(k, kPerLane<T>);
     if (!std::is_same_v<T, float> && k < segment.length) step(k, segment.length - k);
   }
-  using Sum = std::conditional_t<std::is_same_v<T, float>, float, int32_t>;
+  using Sum = std::conditional_t<std::is_integral_v<T>, int32_t, float>;
   tile.template finish<Sum>(product.finish, product.out, first_row, first_column, product.columns - first_column);
 }
 
@@ -142,8 +146,7 @@ template <class T>
 void multiply(const PanelProduct& product) {
   const int64_t rows = std::ssize(product.row_offsets);
   int64_t column = rows == 1 ? multiply_thinly<T, 1>(product) : (rows == 2 ? multiply_thinly<T, 2>(product) : 0);
-  int64_t depth = 0;
-  for (const Segment& segment : product.segments) depth += divide_up(segment.length, kPerLane<T>);
+  const int64_t depth = depth_of(product.segments, kPerLane<T>);
   const int64_t step =
       product.next == nullptr ? 0 : std::min(kCacheLine, divide_up(kWidth * kFloatBytes, divide_up(rows, kTileRows)));
   for (; column < product.columns; column += kWidth) {

@@ -60,6 +60,7 @@ HWY_EXPORT(vector_panel_loop);
 PanelLoop panel_loop(DType type) {
   switch (type) {
     case DType::kInt8: return int8_panel_loop().value();
+    case DType::kBfloat16: return bf16_panel_loop().value();
     case DType::kInt16:
     case DType::kFloat32: return HWY_DYNAMIC_DISPATCH(vector_panel_loop)(type);
     case DType::kFloat64: return {multiply_plainly<double>, 1, kPlainWidth};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 
@@ -14,6 +15,13 @@ struct Segment {
   int64_t offset = 0;  // in elements
   int64_t length = 0;
 };
+
+// In rows of the panels, each of which takes `per_row` elements.
+inline int64_t depth_of(std::span<const Segment> segments, int64_t per_row) {
+  int64_t depth = 0;
+  for (const Segment& segment : segments) depth += divide_up(segment.length, per_row);
+  return depth;
+}
 
 // Columns of the right operand, PanelLoop::width to a panel. Its rows can be read up to a whole number of vectors.
 struct Panels {
@@ -33,11 +41,14 @@ struct PanelProduct {
   Finish finish;
   Tile out;
   const std::byte* next = nullptr;  // if the panels come from afar, the one that the next product starts with
+  std::byte* scratch = nullptr;     // for the loops that copy their operands
   bool streams = false;             // `out` and the last addend are too large to be in the cache
 };
 
+using ProductLoop = void (*)(const PanelProduct& product);
+
 struct PanelLoop {
-  void (*multiply)(const PanelProduct& product);
+  ProductLoop multiply;
   int64_t lanes;  // of a vector
   int64_t width;  // of a full panel
 };
@@ -48,10 +59,12 @@ inline constexpr int64_t kTileRows = 6;
 // Whole panels on every instruction set, and enough columns for the elementwise loops to run at full speed.
 inline constexpr int64_t kBandColumns = 64;
 
-// For operands of a working type other than bool, of int16, or of int8 if there is such a loop. The last two give int32
-// sums, and each lane of a panel holds a bundle from successive rows. A segment may end with part of a bundle.
+// For operands of a working type other than bool, of int16, or of int8 or bf16 if there is such a loop. For the last
+// three, each lane of a panel holds a bundle from successive rows. A segment may end with part of a bundle.
 PanelLoop panel_loop(DType type);
-inline int64_t rows_in_lane(DType type) { return type == DType::kInt8 ? 4 : (type == DType::kInt16 ? 2 : 1); }
+inline int64_t rows_in_lane(DType type) { return std::max(32 / bits_of(type), 1); }
+
+std::optional<PanelLoop> bf16_panel_loop();
 
 // None unless the processor has VNNI. That takes one operand unsigned, so the loop adds kByteBias to each left element.
 std::optional<PanelLoop> int8_panel_loop();

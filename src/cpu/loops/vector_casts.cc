@@ -67,6 +67,26 @@ void integers_to_floats(const Tile* operands, Tile out, int64_t rows, int64_t co
                             });
 }
 
+void to_bf16(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
+  using Half = hwy::bfloat16_t;
+  const hn::Rebind<Half, Floats> halves;
+  cast_rows<float, Half>(DType::kFloat32, DType::kBfloat16, *operands, out, rows, columns,
+                         [&](const float* x, Half* y) GLOWPLUG_INLINE {
+                           hn::StoreU(hn::DemoteTo(halves, load(x)), halves, y);
+                           return true;
+                         });
+}
+
+void from_bf16(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
+  using Half = hwy::bfloat16_t;
+  const hn::Rebind<Half, Floats> halves;
+  cast_rows<Half, float>(DType::kBfloat16, DType::kFloat32, *operands, out, rows, columns,
+                         [&](const Half* x, float* y) GLOWPLUG_INLINE {
+                           store(hn::PromoteTo(kFloats, hn::LoadU(halves, x)), y);
+                           return true;
+                         });
+}
+
 // Without the processor's own conversions, Highway's do not keep infinities and NaNs.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 void to_halves(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
@@ -96,6 +116,7 @@ constexpr ElementLoop from_halves = nullptr;
 ElementLoop vector_cast_loop(DType from, DType to) {
   using enum DType;
   if (from == kFloat16) return from_halves;
+  if (from == kBfloat16) return from_bf16;
   if (from == kInt8) return from_bytes<int8_t, kInt8>;
   if (from == kUint8) return from_bytes<uint8_t, kUint8>;
   if (from == kInt32 && (to == kInt8 || to == kUint8)) return integers_to_bytes;
@@ -103,6 +124,7 @@ ElementLoop vector_cast_loop(DType from, DType to) {
   if (from != kFloat32) return nullptr;
   switch (to) {
     case kFloat16: return to_halves;
+    case kBfloat16: return to_bf16;
     case kInt8:
     case kUint8: return to_integers<uint8_t, kUint8>;
     case kInt16:

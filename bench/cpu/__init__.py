@@ -1,0 +1,1 @@
+"""The CPU provider beside ONNX Runtime, OpenVINO and the machine's peaks."""
