@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 import glowplug
 from bench.cases import TOLERANCES, Arrays, relative_error
 
+_SETTLING_SECONDS = 0.08  # lets the other side's thread pool stop spinning
 _ROUNDS = 3
 _ROUND_SECONDS = 0.01
 _random = np.random.default_rng(0)
@@ -123,6 +124,7 @@ def _products(side: int) -> Iterator[Sample]:
 
 
 def _best_microseconds(session: Any, inputs: Arrays) -> float:
+    time.sleep(_SETTLING_SECONDS)
     times: list[float] = []
     deadline = time.perf_counter() + _ROUND_SECONDS
     while not times or time.perf_counter() < deadline:

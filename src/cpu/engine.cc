@@ -4,10 +4,9 @@
 #include <chrono>
 #include <utility>
 
-#include "cpu/kernels/kernel.h"
 #include "cpu/loops/elements.h"
+#include "cpu/plan.h"
 #include "provider/lru_cache.h"
-#include "provider/memory_plan.h"
 #include "provider/region_cost.h"
 
 namespace glowplug::cpu {
@@ -34,13 +33,6 @@ Kernel compile_region(const KernelSource& source) {
   return folds ? compile_reduction(source) : compile_rows(source);
 }
 
-// Threads would race where two indices may write one byte.
-bool must_run_alone(const ir::Region& region) {
-  return std::ranges::any_of(region.steps, [](const ir::Step& step) {
-    return step.kind == ir::Step::Kind::kStore && (!step.lookups.empty() || is_sub_byte(step.dtype));
-  });
-}
-
 double median(std::vector<double> samples) {
   std::ranges::sort(samples);
   return samples[samples.size() / 2];
@@ -49,18 +41,6 @@ double median(std::vector<double> samples) {
 double microseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
-
-// The arena holds the temporaries, then the shared scratch, then each thread's scratch.
-struct Plan {
-  struct Stage {
-    std::unique_ptr<Task> task;
-    bool alone;
-  };
-  MemoryPlan memory;
-  std::vector<Stage> stages;
-  int64_t shared_bytes = 0;
-  int64_t worker_bytes = 0;
-};
 
 class CpuEngine final : public Engine {
  public:
@@ -72,9 +52,7 @@ class CpuEngine final : public Engine {
     load_constants();
   }
 
-  void run(const Call& call) const override {
-    execute(call, [](size_t) {});
-  }
+  void run(const Call& call) const override { execute(call, {}); }
 
   EngineTiming measure(const Call& call) const override {
     constexpr int kLeastRuns = 3;
@@ -86,13 +64,11 @@ class CpuEngine final : public Engine {
     const auto began = Clock::now();
     while (totals.size() < kLeastRuns ||
            (totals.size() < kMostRuns && microseconds_since(began) < kBudgetMicroseconds)) {
+      std::vector<double> microseconds(kernels_.size());
       const auto start = Clock::now();
-      double previous = 0;
-      execute(call, [&](size_t region) {
-        const double now = microseconds_since(start);
-        samples[region].push_back(now - std::exchange(previous, now));
-      });
+      execute(call, microseconds);
       totals.push_back(microseconds_since(start));
+      for (size_t region = 0; region < samples.size(); ++region) samples[region].push_back(microseconds[region]);
     }
 
     EngineTiming timing{.microseconds = median(totals)};
@@ -136,18 +112,6 @@ class CpuEngine final : public Engine {
     }
   }
 
-  Plan make_plan(std::span<const int64_t> symbols) const {
-    Plan plan{.memory = plan_memory(schedule_, symbols)};
-    for (size_t index = 0; index < kernels_.size(); ++index) {
-      const bool alone = must_run_alone(schedule_.regions[index]);
-      Planner planner(symbols, alone ? 1 : resources_.pool.threads(), static_cast<int>(schedule_.buffers.size()));
-      plan.stages.push_back({kernels_[index].plan(planner), alone});
-      plan.shared_bytes = std::max(plan.shared_bytes, planner.shared_bytes());
-      plan.worker_bytes = std::max(plan.worker_bytes, planner.worker_bytes());
-    }
-    return plan;
-  }
-
   void bind_buffers(const Call& call, const Plan& plan, Workspace& workspace) const {
     workspace.buffers = constants_;
     for (size_t id = 0; id < schedule_.buffers.size(); ++id) {
@@ -163,25 +127,19 @@ class CpuEngine final : public Engine {
       } else if (buffer.role == Role::kTemporary && buffer.dtype == DType::kString) {
         bind(workspace.strings.emplace_back(buffer.dtype, Extents{buffer.size.evaluate(call.symbols)}));
       } else if (buffer.role == Role::kTemporary) {
-        workspace.buffers[id] = workspace.arena.data() + plan.memory.offsets[id];
+        workspace.buffers[id] = workspace.arena.data() + plan.offset_of(id);
       }
     }
-    workspace.buffers.back() = workspace.arena.data() + plan.memory.bytes;
+    workspace.buffers.back() = workspace.arena.data() + plan.scratch_offset();
   }
 
-  template <class Observer>
-  void execute(const Call& call, const Observer& after_region) const {
-    const auto plan = plans_.get_or_create(call.symbols, [&] { return make_plan(call.symbols); });
+  void execute(const Call& call, std::span<double> microseconds) const {
     ThreadPool& pool = resources_.pool;
-    const auto workspace =
-        resources_.workspaces.lease(plan->memory.bytes + plan->shared_bytes + pool.threads() * plan->worker_bytes);
+    const auto plan =
+        plans_.get_or_create(call.symbols, [&] { return Plan(schedule_, kernels_, call.symbols, pool.threads()); });
+    const auto workspace = resources_.workspaces.lease(plan->arena_bytes());
     bind_buffers(call, *plan, *workspace);
-    std::byte* scratch = workspace->buffers.back() + plan->shared_bytes;
-    for (size_t index = 0; index < plan->stages.size(); ++index) {
-      const Plan::Stage& stage = plan->stages[index];
-      stage.task->run({workspace->buffers.data(), scratch, plan->worker_bytes, stage.alone ? nullptr : &pool});
-      after_region(index);
-    }
+    plan->run(workspace->buffers, pool, microseconds);
   }
 
   ir::Schedule schedule_;

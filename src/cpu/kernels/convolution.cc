@@ -61,8 +61,18 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
   const Extents& filters = problem.unpacked.extents;
   const Extents result = evaluate(region.domain, planner.symbols());
   const Extents pads = evaluate(sliding.pads, planner.symbols());
-  const Margins margins = margins_for(image, filters, result, sliding, pads);
-  problem.take_left(region, image, kChannelAxis, planner, margins);
+  Margins margins = margins_for(image, filters, result, sliding, pads);
+  problem.choose_loop(region, planner);
+  // With few channels a copy is small, and it joins the taps of a line into one segment.
+  constexpr int64_t kLeastChannels = 16;
+  constexpr int64_t kMostTaps = 64;
+  const int64_t taps = element_count(Extents(filters.begin() + kFirstSpatialAxis, filters.end()));
+  if (!margins.are_empty() && problem.reads_in_place(image, kChannelAxis) && image.strides[kChannelAxis] == 1 &&
+      filters[kChannelAxis] >= kLeastChannels && taps <= kMostTaps && element_count(image.extents) > 0) {
+    problem.borders.emplace(image, filters, result, sliding, pads);
+    margins = {Extents(rank), Extents(rank)};
+  }
+  problem.take_left(image, kChannelAxis, planner, margins);
 
   Extents pixel_strides = problem.left.strides;
   Extents tap_strides = problem.left.strides;

@@ -17,8 +17,7 @@ void GemmProblem::take_right(const ir::Schedule& schedule, const ir::Region& reg
   unpacked.dtype = type;
 }
 
-void GemmProblem::take_left(const ir::Region& region, const Strided& operand, int depth_axis, Planner& planner,
-                            const Margins& margins) {
+void GemmProblem::choose_loop(const ir::Region& region, const Planner& planner) {
   const int64_t batches = right.batches.size();
   const int64_t results = element_count(evaluate(region.domain, planner.symbols()));
   const int64_t rows = results / std::max<int64_t>(batches * right.columns, 1);
@@ -27,13 +26,21 @@ void GemmProblem::take_left(const ir::Region& region, const Strided& operand, in
   if (const auto loop = amx_loop(type, region.may_round); loop && !suits_dots(right, type, rows)) {
     on_amx = amx_blocking(sizes, *loop);
   }
+}
 
-  // The matrix unit's loop rounds as it copies.
-  const DType left_type = on_amx && type == DType::kBfloat16 ? DType::kFloat32 : type;
+// The matrix unit's loop rounds as it copies.
+DType GemmProblem::left_type() const { return on_amx && type == DType::kBfloat16 ? DType::kFloat32 : type; }
+
+bool GemmProblem::reads_in_place(const Strided& operand, int depth_axis) const {
   const bool needs_runs = on_amx || rows_in_lane(type) > 1;
   const bool is_scattered = operand.extents[depth_axis] > 1 && operand.strides[depth_axis] != 1;
-  left = needs_runs && is_scattered ? staging.copy(operand, left_type, depth_axis, planner, margins)
-                                    : staging.stage(operand, left_type, depth_axis, planner, margins);
+  return operand.dtype == left_type() && !(needs_runs && is_scattered);
+}
+
+void GemmProblem::take_left(const Strided& operand, int depth_axis, Planner& planner, const Margins& margins) {
+  left = reads_in_place(operand, depth_axis) && margins.are_empty()
+             ? operand
+             : staging.copy(operand, left_type(), depth_axis, planner, margins);
 }
 
 bool suits_dots(const Matrices& right, DType type, int64_t rows) {
@@ -62,8 +69,8 @@ std::vector<GemmTask::Chunk> GemmTask::split_depth() const {
     if (chunks.back().depth == limit) chunks.push_back({.start = chunks.back().start + limit});
     Chunk& chunk = chunks.back();
     int64_t length = depth.step() == 1 ? std::min((limit - chunk.depth) * per_row, depth.left_in_run(k)) : 1;
-    if (run % per_row != 0) length = std::min(length, run - k % run);
-    chunk.segments.push_back({depth.offset(k), length});
+    if (run % per_row != 0 || problem_.borders) length = std::min(length, run - k % run);
+    chunk.segments.push_back({depth.offset(k), length, problem_.borders ? k / run * blocking_.block_rows : 0});
     chunk.depth += divide_up(length, per_row);
     k += length;
   }
@@ -82,7 +89,8 @@ GemmTask::GemmTask(GemmProblem problem, const ir::Region& region, Planner& plann
       multiply_(blocking_.amx ? blocking_.amx->multiply
                               : (route_ == Route::kDots ? multiply_by_dots : layout_.loop().multiply)) {
   const auto& [rows, columns, depth, amx] = blocking_;
-  row_offsets_ = planner.reserve_for_worker(rows * static_cast<int64_t>(sizeof(int64_t)));
+  const int64_t lists = problem_.borders ? problem_.borders->taps() : 1;
+  row_offsets_ = planner.reserve_for_worker(lists * rows * static_cast<int64_t>(sizeof(int64_t)));
   sums_ = planner.reserve_for_worker(rows * odd_pitch(columns * layout_.element_bytes()));
   panels_ = planner.reserve_for_worker(
       route_ == Route::kPackedAsNeeded ? PanelLayout(problem_.type, depth, columns).bytes() : 0);
@@ -135,6 +143,9 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
                        .columns = block.columns,
                        .out = sums,
                        .scratch = worker.scratch + loop_scratch_};
+  if (problem_.borders) {
+    problem_.borders->list_offsets(product.left, first_row, block.rows, row_offsets.data(), blocking_.block_rows);
+  }
   if (problem_.packed != nullptr)
     product.finish = layout_.first_addends(problem_.packed + batch * layout_.bytes(), first_column);
   for (const Chunk& chunk : chunks_) {

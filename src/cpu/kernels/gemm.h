@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/kernels/blocking.h"
+#include "cpu/kernels/borders.h"
 #include "cpu/kernels/packing.h"
 #include "cpu/loops/dots.h"
 #include "cpu/tiles/epilogue.h"
@@ -19,6 +20,7 @@ struct GemmProblem {
   IndexSpace left_batches;
   IndexSpace left_rows;
   IndexSpace left_depth;
+  std::optional<Borders> borders;
 
   Matrices right;
   const std::byte* packed = nullptr;  // if null, panels are packed from `unpacked` as they are needed
@@ -35,8 +37,13 @@ struct GemmProblem {
   // Sets `type` and `unpacked`. If that needs a copy, the copy is contiguous on `column_axis_of_right`.
   void take_right(const ir::Schedule& schedule, const ir::Region& region, int column_axis_of_right, Planner& planner);
   // Once `right` is set. Sets `sizes` and `on_amx`, which decides the type that the left operand needs.
-  void take_left(const ir::Region& region, const Strided& operand, int depth_axis, Planner& planner,
-                 const Margins& margins = {});
+  void choose_loop(const ir::Region& region, const Planner& planner);
+  // These two follow that.
+  bool reads_in_place(const Strided& operand, int depth_axis) const;
+  void take_left(const Strided& operand, int depth_axis, Planner& planner, const Margins& margins = {});
+
+ private:
+  DType left_type() const;
 };
 
 // Whether a right operand is best read where it lies, as dot products with this many rows.

@@ -4,6 +4,7 @@
 
 #include "core/mapped_pages.h"
 #include "cpu/constants.h"
+#include "cpu/loops/folds.h"
 
 namespace glowplug::cpu {
 
@@ -82,6 +83,8 @@ const std::byte* ConstantOperand::packed(Extents layout, int64_t bytes,
   return store_->packed(constant_, layout, bytes, [&](std::byte* target) {
     const Tensor data = constant_data(constant_, view_.dtype);
     fill(static_cast<const std::byte*>(data.data()) + bytes_of(data.dtype(), view_.offset), target);
+    // Weight decay leaves them, and some processors take a hundred cycles over each.
+    if (view_.dtype == DType::kFloat32) drop_negligible({reinterpret_cast<float*>(target), bytes / sizeof(float)});
     release_mapped_pages(data);
   });
 }

@@ -26,7 +26,8 @@ GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, con
   GemmProblem problem{.packed = packed, .column_axis = last};
   problem.take_right(schedule, region, last, planner);
   problem.right = matrices_of(problem.unpacked);
-  problem.take_left(region, {schedule, region.operands[0], planner.symbols()}, last, planner);
+  problem.choose_loop(region, planner);
+  problem.take_left({schedule, region.operands[0], planner.symbols()}, last, planner);
 
   problem.row_axes = distinct_batch_axes(problem.unpacked);
   const Axes rows = other_axes(last, problem.row_axes);

@@ -28,10 +28,12 @@ Strided::Strided(const ir::Schedule& schedule, const ir::Operand& operand, std::
       extents(evaluate(operand.shape, symbols)),
       strides(evaluate(operand.access.strides, symbols)) {}
 
-Strided Staging::stage(const Strided& operand, DType type, int innermost, Planner& planner, const Margins& margins) {
-  const auto is_empty = [](const Extents& sizes) { return std::ranges::count(sizes, 0) == std::ssize(sizes); };
-  const bool will_do = operand.dtype == type && is_empty(margins.before) && is_empty(margins.after);
-  return will_do ? operand : copy(operand, type, innermost, planner, margins);
+bool Margins::are_empty() const {
+  return std::ranges::count(before, 0) == std::ssize(before) && std::ranges::count(after, 0) == std::ssize(after);
+}
+
+Strided Staging::stage(const Strided& operand, DType type, int innermost, Planner& planner) {
+  return operand.dtype == type ? operand : copy(operand, type, innermost, planner, {});
 }
 
 Strided Staging::copy(const Strided& operand, DType type, int innermost, Planner& planner, const Margins& margins) {

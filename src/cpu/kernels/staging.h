@@ -28,6 +28,8 @@ struct Strided {
 struct Margins {
   Extents before;
   Extents after;
+
+  bool are_empty() const;
 };
 
 // The copies that give an anchor's loops their operands in the working type, or with margins.
@@ -35,8 +37,8 @@ class Staging {
  public:
   // The copy is contiguous on `innermost`, and keeps its broadcasts along the other axes.
   Strided copy(const Strided& operand, DType type, int innermost, Planner& planner, const Margins& margins);
-  // Gives the operand itself if it has the type and needs no margins, and otherwise a copy.
-  Strided stage(const Strided& operand, DType type, int innermost, Planner& planner, const Margins& margins = {});
+  // Gives the operand itself if it has the type, and otherwise a copy.
+  Strided stage(const Strided& operand, DType type, int innermost, Planner& planner);
   void run(const Context& context) const;
 
  private:

@@ -75,7 +75,13 @@ HWY_INLINE B exponential(const B& x) {
 template <class B>
 HWY_INLINE B sigmoid(const B& x) {
   const auto ratio = [](Vector value, Vector small) GLOWPLUG_INLINE {
-    return hn::Div(hn::IfNegativeThenElse(value, small, splat(1)), hn::Add(small, splat(1)));
+    const Vector top = hn::IfNegativeThenElse(value, small, splat(1));
+    const Vector bottom = hn::Add(small, splat(1));
+    if constexpr (HWY_TARGET > HWY_AVX3) return hn::Div(top, bottom);
+    // The estimate has 14 bits there, so one correction is enough.
+    const Vector inverse = hn::ApproximateReciprocal(bottom);
+    const Vector estimate = hn::Mul(top, inverse);
+    return hn::MulAdd(hn::NegMulAdd(estimate, bottom, top), inverse, estimate);
   };
   return each(ratio, x, exp_of_negative(each([](Vector v) GLOWPLUG_INLINE { return hn::Or(v, splat(-0.F)); }, x)));
 }

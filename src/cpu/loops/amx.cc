@@ -4,27 +4,25 @@
 #include "cpu/loops/amx.h"
 #include "cpu/loops/amx_formats.h"
 
-#ifndef KR
-#define KR 24
-#endif
 HWY_BEFORE_NAMESPACE();
 namespace glowplug::cpu::HWY_NAMESPACE {
 namespace {
 
 // This much of the right operand stays in the first-level cache while every block of rows passes over it.
-constexpr int64_t kRightBytes = KR << 10;
+constexpr int64_t kRightBytes = 24 << 10;
 constexpr int64_t kSumsBytes = 4 * amx::kRegisterBytes;
 constexpr int64_t kRowsPerFinish = 8;
 
 // Copies a row's segments end to end, each padded with zeros to whole bundles, and gives the length. It may write a
 // vector beyond that.
 template <class T>
-HWY_INLINE int64_t join_segments(const T* row, std::span<const Segment> segments, int64_t bundle, T* joined) {
+HWY_INLINE int64_t join_segments(const PanelProduct& product, int64_t row, int64_t bundle, T* joined) {
   const hn::ScalableTag<T> tag;
   int64_t length = 0;
-  for (const Segment& segment : segments) {
+  for (const Segment& segment : product.segments) {
+    const T* from = product.start_of<T>(segment, row);
     for (int64_t at = 0; at < segment.length; at += hn::MaxLanes(tag)) {
-      hn::StoreU(hn::LoadN(tag, row + segment.offset + at, segment.length - at), tag, joined + length + at);
+      hn::StoreU(hn::LoadN(tag, from + at, segment.length - at), tag, joined + length + at);
     }
     length += round_up(segment.length, bundle);
   }
@@ -100,7 +98,6 @@ class AmxProduct {
                                          [](const Segment& segment) { return segment.length % kLeftPerStep == 0; });
     Left* joined = reinterpret_cast<Left*>(left_ + blocks_ * steps_ * kStepBytes);
     for (int64_t row = 0; row < rows_; ++row) {
-      const Left* from = reinterpret_cast<const Left*>(product_.left) + product_.row_offsets[row];
       std::byte* to = left_ + row / kAmxSide * steps_ * kStepBytes + row % kAmxSide * amx::kRowBytes;
       const auto copy = [&](const Left* elements, int64_t count) GLOWPLUG_INLINE {
         for (; count >= kLeftPerStep; count -= kLeftPerStep, elements += kLeftPerStep, to += kStepBytes) {
@@ -109,9 +106,9 @@ class AmxProduct {
         if (count > 0) Format::left(elements, count, to);
       };
       if (fills_steps) {
-        for (const Segment& segment : segments) copy(from + segment.offset, segment.length);
+        for (const Segment& segment : segments) copy(product_.start_of<Left>(segment, row), segment.length);
       } else {
-        copy(joined, join_segments(from, segments, Format::kLeftPerRow, joined));
+        copy(joined, join_segments(product_, row, Format::kLeftPerRow, joined));
       }
     }
   }

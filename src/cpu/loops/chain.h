@@ -9,8 +9,20 @@
 // Several steps of fp32 arithmetic in one pass, with the running value in registers.
 namespace glowplug::cpu {
 
-// kWhereNegative keeps the running value where the operand is negative, and takes the operand elsewhere.
-enum class LinkOp : uint8_t { kAdd, kSub, kSubFrom, kMul, kDiv, kDivInto, kMin, kMax, kWhereNegative };
+enum class LinkOp : uint8_t {
+  kAdd,
+  kSub,
+  kSubFrom,
+  kMul,
+  kDiv,
+  kDivInto,
+  kMin,
+  kMax,
+  kAtMost,  // these two are quicker, for an operand that is no NaN
+  kAtLeast,
+  kWhereNegative,  // keeps the running value where the operand is negative, and takes the operand elsewhere
+  kRound,          // has no operand
+};
 
 // The link that does `op` with the running value as its first operand or, if `reversed`, as its second.
 constexpr std::optional<LinkOp> link_op(ir::ElementOp op, bool reversed) {
@@ -31,7 +43,13 @@ struct Link {
   bool repeated = false;  // the operand has one element in each row, which stands for the whole row
 };
 
-// `out` may be `in` or an operand.
-void run_chain(Tile in, std::span<const Link> links, Tile out, int64_t rows, int64_t columns);
+// A chain may start from int32, int8 or uint8. It may end in either of the last two if its values fit an int32.
+struct ChainEnds {
+  DType in = DType::kFloat32;
+  DType out = DType::kFloat32;
+};
+
+// `out` may be `in` or an operand, if their elements have one size.
+void run_chain(Tile in, std::span<const Link> links, Tile out, int64_t rows, int64_t columns, ChainEnds ends = {});
 
 }  // namespace glowplug::cpu

@@ -33,9 +33,14 @@ void copy_each(Grid from, Grid to, int64_t rows, int64_t columns) {
 void copy_rows(Grid from, Grid to, int64_t rows, int64_t bytes) {
   const hn::ScalableTag<uint8_t> tag;
   constexpr int64_t kStep = hn::MaxLanes(tag);
+  constexpr int64_t kLongRow = 4096;  // from which the C library writes lines without reading them first
   for (int64_t row = 0; row < rows; ++row) {
     const auto* source = reinterpret_cast<const uint8_t*>(moved(from, row, 0).data);
     auto* target = reinterpret_cast<uint8_t*>(moved(to, row, 0).data);
+    if (bytes >= kLongRow) {
+      std::memcpy(target, source, bytes);
+      continue;
+    }
     int64_t done = 0;
     for (; done + kStep <= bytes; done += kStep) hn::StoreU(hn::LoadU(tag, source + done), tag, target + done);
     if (done < bytes) hn::SafeCopyN(bytes - done, tag, source + done, target + done);
@@ -50,6 +55,10 @@ void fill_rows(Grid from, Grid to, int64_t rows, int64_t columns) {
     for_each_vector(columns,
                     [&](int64_t at, int64_t count) GLOWPLUG_INLINE { store(splat(value), target + at, count); });
   }
+}
+
+void fill_bytes(Grid from, Grid to, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) std::fill_n(moved(to, row, 0).data, columns, *moved(from, row, 0).data);
 }
 
 // The source's columns and the target's rows are contiguous.
@@ -84,6 +93,7 @@ void copy_grid(const Grid& from, const Grid& to, int64_t rows, int64_t columns, 
   if (to.column_stride == bytes) {
     if (from.column_stride == bytes) return copy_rows(from, to, rows, columns * bytes);
     if (bytes == 4 && from.column_stride == 0) return fill_rows(from, to, rows, columns);
+    if (bytes == 1 && from.column_stride == 0) return fill_bytes(from, to, rows, columns);
     if (bytes == 4 && from.row_stride == 4) return transpose(from, to, rows, columns);
   } else if (bytes == 4 && from.column_stride == 4 && to.row_stride == 4 && rows >= 4) {
     return transpose(flipped(from), flipped(to), columns, rows);  // NOLINT(readability-suspicious-call-argument)

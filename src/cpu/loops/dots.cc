@@ -20,10 +20,9 @@ HWY_INLINE void dot_tile(const PanelProduct& product, int64_t first_row, int64_t
   tile.fill(splat(0));
   Tile right = product.right.first.from(first_column);
   for (const Segment& segment : product.segments) {
-    const float* left = reinterpret_cast<const float*>(product.left) + segment.offset;
     for_each_vector(segment.length, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
       tile.for_each([&](Vector& sum, int row, int column) GLOWPLUG_INLINE {
-        sum = hn::MulAdd(load(left + product.row_offsets[first_row + row] + at, count),
+        sum = hn::MulAdd(load(product.start_of<float>(segment, first_row + row) + at, count),
                          load(right.row<float>(column) + at, count), sum);
       });
     });

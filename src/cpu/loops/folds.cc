@@ -1,5 +1,7 @@
 #include "cpu/loops/folds.h"
 
+#include <cfloat>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/loops/folds.cc"
 #include <hwy/foreach_target.h>
@@ -64,12 +66,33 @@ void fold_floats(ir::Reduction reduction, Tile in, Tile out, int64_t rows, int64
   }
 }
 
+void drop_negligible(std::span<float> values) {
+  constexpr float kOrdinary = 0x1p-30F;
+  const auto is_tiny = [](Vector x) GLOWPLUG_INLINE { return hn::Lt(hn::Abs(x), splat(FLT_MIN)); };
+  Vector largest = splat(0);
+  Vector tiny_bits = splat(0);
+  for_each_vector(std::ssize(values), [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
+    const Vector size = hn::Abs(load(values.data() + at, count));
+    largest = at_least(largest, size);
+    tiny_bits = hn::Or(tiny_bits, hn::IfThenElseZero(is_tiny(size), size));
+  });
+  if (hn::AllTrue(kFloats, hn::Eq(tiny_bits, splat(0)))) return;
+  if (!(hn::ReduceMax(kFloats, largest) >= kOrdinary)) return;
+  for_each_vector(std::ssize(values), [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
+    const Vector x = load(values.data() + at, count);
+    store(hn::IfThenZeroElse(is_tiny(x), x), values.data() + at, count);
+  });
+}
+
 }  // namespace
 }  // namespace glowplug::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace glowplug::cpu {
+
+HWY_EXPORT(drop_negligible);
+void drop_negligible(std::span<float> values) { HWY_DYNAMIC_DISPATCH(drop_negligible)(values); }
 
 HWY_EXPORT(fold_floats);
 void fold_floats(ir::Reduction reduction, Tile in, Tile out, int64_t rows, int64_t columns) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "cpu/loops/tile.h"
 #include "ir/primitives.h"
 
@@ -8,5 +10,8 @@ namespace glowplug::cpu {
 
 // The element is an int64 for kArgMin and kArgMax, and otherwise a float. kMean gives the sum.
 void fold_floats(ir::Reduction reduction, Tile in, Tile out, int64_t rows, int64_t columns);
+
+// Sets subnormal numbers to 0 if they are far below the rounding error of the largest.
+void drop_negligible(std::span<float> values);
 
 }  // namespace glowplug::cpu

@@ -65,6 +65,9 @@ template <class T, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, int64_t first_column, Prefetch ahead) {
   RegisterTile<kRows, kVectors> tile;
   tile.fill(hn::Zero(kFloats));
+  // A narrow tile has too few sums to hide their latency, so every other step goes to a second set.
+  constexpr bool kAlternates = kVectors == 1;
+  [[maybe_unused]] RegisterTile<kRows, kVectors> second = tile;
   if (kRows == kTileRows && product.streams) {
     // A later tile's rows lie too far apart for the processor to foresee.
     const auto ask_for = [&](Tile whole) GLOWPLUG_INLINE {
@@ -83,24 +86,31 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, 
     std::array<const T*, kRows> left;
     GLOWPLUG_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      left[row] = reinterpret_cast<const T*>(product.left) + product.row_offsets[first_row + row] + segment.offset;
+      left[row] = product.start_of<T>(segment, first_row + row);
     }
-    const auto step = [&](int64_t k, int64_t count) GLOWPLUG_INLINE {
+    const auto step = [&](auto& sums, int64_t k, int64_t count) GLOWPLUG_INLINE {
       if constexpr (kVectors <= kPanelVectors) {
         prefetch(ahead.address);
         ahead.address += ahead.step;
       }
-      tile.for_each([&](Vector& sum, int row, int vector) GLOWPLUG_INLINE {
+      sums.for_each([&](Vector& sum, int row, int vector) GLOWPLUG_INLINE {
         const float* weights = right.from(0, vector / kPanelVectors).first.row<float>(0);
         sum = multiply_add(left[row] + k, count, load(weights + vector % kPanelVectors * kLanes), sum);
       });
       right = right.from(1);
     };
     int64_t k = 0;
-    for (; k + kPerLane<T> <= segment.length; k += kPerLane<T>) step(k, kPerLane<T>);
-    if (!std::is_same_v<T, float> && k < segment.length) step(k, segment.length - k);
+    for (; kAlternates && k + 2 * kPerLane<T> <= segment.length; k += 2 * kPerLane<T>) {
+      step(tile, k, kPerLane<T>);
+      step(second, k + kPerLane<T>, kPerLane<T>);
+    }
+    for (; k + kPerLane<T> <= segment.length; k += kPerLane<T>) step(tile, k, kPerLane<T>);
+    if (!std::is_same_v<T, float> && k < segment.length) step(tile, k, segment.length - k);
   }
   using Sum = std::conditional_t<std::is_integral_v<T>, int32_t, float>;
+  if constexpr (kAlternates) {
+    tile.for_each([&](Vector& sum, int row, int) GLOWPLUG_INLINE { sum = add_as<Sum>(sum, second.sums[row][0]); });
+  }
   tile.template finish<Sum>(product.finish, product.out, first_row, first_column, product.columns - first_column);
 }
 

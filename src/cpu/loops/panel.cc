@@ -39,7 +39,7 @@ void multiply_panel(const PanelProduct& product, int64_t first_column) {
     };
     int64_t depth = 0;
     for (const Segment& segment : product.segments) {
-      const T* left = reinterpret_cast<const T*>(product.left) + product.row_offsets[row] + segment.offset;
+      const T* left = product.start_of<T>(segment, row);
       for (int64_t k = 0; k < segment.length; ++k) accumulate(left[k], right.row<T>(depth++));
     }
     for (int index = 0; index < product.finish.addend_count; ++index) {

@@ -14,6 +14,7 @@ namespace glowplug::cpu {
 struct Segment {
   int64_t offset = 0;  // in elements
   int64_t length = 0;
+  int64_t list = 0;  // where its rows' offsets start, if PanelProduct::row_offsets is followed by further lists
 };
 
 // In rows of the panels, each of which takes `per_row` elements.
@@ -43,6 +44,11 @@ struct PanelProduct {
   const std::byte* next = nullptr;  // if the panels come from afar, the one that the next product starts with
   std::byte* scratch = nullptr;     // for the loops that copy their operands
   bool streams = false;             // `out` and the last addend are too large to be in the cache
+
+  template <class T>
+  const T* start_of(const Segment& segment, int64_t row) const {
+    return reinterpret_cast<const T*>(left) + (row_offsets.data()[segment.list + row] + segment.offset);
+  }
 };
 
 using ProductLoop = void (*)(const PanelProduct& product);

@@ -149,7 +149,7 @@ constexpr ElementLoop kWithinDomain = guarded<kOp, try_unary<kOp>>;
 template <ir::ElementOp kOp>
 void binary(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
   const Link link{*link_op(kOp, false), operands[1]};
-  run_chain(operands[0], {&link, 1}, out, rows, columns);
+  cpu::run_chain(operands[0], {&link, 1}, out, rows, columns);
 }
 
 ElementLoop vector_loop(ir::ElementOp op) {

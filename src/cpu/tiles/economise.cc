@@ -16,12 +16,14 @@ std::vector<Instruction> join_chains(std::vector<Instruction> instructions) {
     if (chain.kind != Kind::kChain) continue;
     const int start = chain.arguments[0];
     Instruction first = instructions[start];
-    if (first.kind != Kind::kChain || uses[start] > 1 || first.by_row != chain.by_row ||
-        first.links.size() == kMostLinks) {
+    if (first.kind != Kind::kChain || first.dtype != DType::kFloat32 || uses[start] > 1 ||
+        first.by_row != chain.by_row || first.links.size() == kMostLinks) {
       continue;
     }
-    first.arguments.push_back(chain.arguments[1]);
-    first.links.push_back(chain.links[0]);
+    first.arguments.insert(first.arguments.end(), chain.arguments.begin() + 1, chain.arguments.end());
+    first.links.insert(first.links.end(), chain.links.begin(), chain.links.end());
+    first.dtype = chain.dtype;
+    first.bytes = chain.bytes;
     chain = std::move(first);
     taken[start] = true;
   }

@@ -1,10 +1,12 @@
 #include "cpu/tiles/tile_code.h"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 
 #include "core/error.h"
 #include "cpu/loops/elements.h"
+#include "cpu/loops/gather.h"
 
 namespace glowplug::cpu {
 namespace {
@@ -18,6 +20,12 @@ bool has_access(const ir::Step& step) {
 
 // Whether a tile can point straight at such elements in a buffer.
 bool is_addressable(DType type) { return type != DType::kString && !is_sub_byte(type); }
+
+bool is_byte(DType type) { return type == DType::kInt8 || type == DType::kUint8; }
+
+void copy_bytes(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
+  copy_grid({operands->data, operands->pitch, 1}, {out.data, out.pitch, 1}, rows, columns, 1);
+}
 
 ir::ElementOp element_op_of(ir::Combine combine) {
   switch (combine) {
@@ -112,6 +120,7 @@ class Translator {
       case StepKind::kIndex: return emit(access(Kind::kIndex, position));
       case StepKind::kLoad:
         if (step.lookups.empty() && is_addressable(step.dtype)) return emit(access(Kind::kLoad, position));
+        if (const std::optional<int> gathered = gather(position)) return *gathered;
         return fetch(position, positions_of(position));
       default: break;
     }
@@ -138,7 +147,26 @@ class Translator {
     return emit({.kind = Kind::kApply, .dtype = result, .arguments = arguments, .loop = loop});
   }
 
+  std::optional<double> literal_of(int value) const {
+    return at(value).kind == Kind::kLiteral ? std::optional(at(value).step->literal.float_at(0)) : std::nullopt;
+  }
+
+  // Whether an fp32 value has just been put between bounds that an int32 holds.
+  bool is_bounded(int value) const {
+    for (const LinkOp bound : {LinkOp::kAtMost, LinkOp::kAtLeast}) {
+      const Instruction& chain = at(value);
+      if (chain.links != std::vector{bound} || std::abs(*literal_of(chain.arguments[1])) >= 0x1p31) return false;
+      value = chain.arguments[0];
+    }
+    return true;
+  }
+
   int cast(int value, DType to) {
+    const DType given = at(value).dtype;
+    const bool starts_chain = to == DType::kFloat32 && (given == DType::kInt32 || is_byte(given));
+    const bool ends_chain = given == DType::kFloat32 && is_byte(to) && is_bounded(value);
+    if (starts_chain || ends_chain) return emit({.kind = Kind::kChain, .dtype = to, .arguments = {value}});
+    if (given != to && is_byte(given) && is_byte(to)) return call(copy_bytes, {value}, to);
     for (const DType next : {working_type(at(value).dtype), to}) {
       const DType from = at(value).dtype;
       if (from != to && from != next) value = call(cast_loop(from, next), {value}, next);
@@ -162,8 +190,15 @@ class Translator {
       align(arguments);
       return call(scalar_loop(op, result), arguments, result);
     }
+    if (op == ir::ElementOp::kXor && is_byte(result)) {
+      align(arguments);
+      return call(scalar_loop(op, DType::kBool), arguments, result);
+    }
     const DType type = working_type(at(arguments[0]).dtype);
     for (int& argument : arguments) argument = cast(argument, type);
+    if (type == DType::kFloat32 && op == ir::ElementOp::kRound) {
+      return cast(emit({.kind = Kind::kChain, .arguments = arguments, .links = {LinkOp::kRound}}), result);
+    }
     if (type == DType::kFloat32 && link_op(op, false)) return cast(link(op, arguments[0], arguments[1]), result);
     align(arguments);
     const ElementLoop loop = element_loop(op, type);
@@ -173,10 +208,17 @@ class Translator {
 
   // A chain starts from a value that varies by column, if there is one, and else from the later, which it may extend.
   int link(ir::ElementOp op, int a, int b) {
-    const auto rank = [&](int value) { return std::tuple(at(value).by_column, at(value).kind == Kind::kChain, value); };
+    const auto rank = [&](int value) {
+      return std::tuple(at(value).by_column, at(value).kind != Kind::kLiteral, at(value).kind == Kind::kChain, value);
+    };
     const bool reversed = rank(b) > rank(a);
     if (reversed) std::swap(a, b);
-    return emit({.kind = Kind::kChain, .arguments = {a, b}, .links = {*link_op(op, reversed)}});
+    LinkOp how = *link_op(op, reversed);
+    if (const std::optional<double> number = literal_of(b); number && !std::isnan(*number)) {
+      if (how == LinkOp::kMin) how = LinkOp::kAtMost;
+      if (how == LinkOp::kMax) how = LinkOp::kAtLeast;
+    }
+    return emit({.kind = Kind::kChain, .arguments = {a, b}, .links = {how}});
   }
 
   // Where a load or store reaches. Unless an index varies by column, one position stands for each row,
@@ -196,11 +238,24 @@ class Translator {
       positions = emit({.kind = Kind::kLookup,
                         .dtype = DType::kInt64,
                         .arguments = {positions, indices[which]},
-                        .offset = step.lookups[which].stride.evaluate(symbols_),
                         .extent = step.lookups[which].extent.evaluate(symbols_),
+                        .lookup_stride = step.lookups[which].stride.evaluate(symbols_),
                         .step = &step});
     }
     return positions;
+  }
+
+  std::optional<int> gather(int position) {
+    const ir::Step& step = source_.steps[position];
+    if (step.lookups.size() != 1 || bits_of(step.dtype) != 32 || !is_addressable(step.dtype)) return std::nullopt;
+    Instruction instruction = access(Kind::kGather, position);
+    instruction.arguments = {value_of(step.arguments[0])};
+    instruction.extent = step.lookups[0].extent.evaluate(symbols_);
+    instruction.lookup_stride = step.lookups[0].stride.evaluate(symbols_);
+    instruction.step = &step;
+    const bool fits = GatherRow::is_in_reach(instruction.extent, instruction.lookup_stride, instruction.column_stride,
+                                             code_.columns.run_length());
+    return fits && at(instruction.arguments[0]).by_column ? std::optional(emit(instruction)) : std::nullopt;
   }
 
   int fetch(int position, int positions) {

@@ -28,7 +28,7 @@ struct ProgramSource {
   ir::Combine combine = ir::Combine::kReplace;  // for stores with lookups
 };
 
-inline constexpr size_t kMostLinks = 12;
+inline constexpr size_t kMostLinks = 16;
 
 struct Instruction {
   enum class Kind : uint8_t {
@@ -37,10 +37,11 @@ struct Instruction {
     kLoad,
     kIndex,   // the position that the track gives
     kApply,   // `loop` on the arguments
-    kChain,   // each of `links` in turn, on the first argument and the next
+    kChain,   // each of `links` in turn, on the first argument and the next; it may also cast
     kSpread,  // repeats its argument's one column
     kLookup,  // (positions, indices) -> positions moved by the checked indices
     kFetch,   // (positions) -> the elements there
+    kGather,  // (indices) -> the elements that one lookup finds, all at once
     kPut,     // (values, positions)
     kStore,
     kYield,  // hands over the wanted value
@@ -59,7 +60,8 @@ struct Instruction {
   // In elements. A fetch or put adds them to positions that are not by row, or not by column.
   int64_t row_stride = 0;
   int64_t column_stride = 0;
-  int64_t extent = 0;  // of a lookup, whose stride is `offset`
+  int64_t extent = 0;  // these two are of a lookup
+  int64_t lookup_stride = 0;
   const ir::Step* step = nullptr;
 
   int64_t bytes = 0;     // of an element in a tile

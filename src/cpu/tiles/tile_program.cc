@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cpu/loops/elements.h"
+#include "cpu/loops/gather.h"
 #include "ir/interpreter.h"
 
 namespace glowplug::cpu {
@@ -49,7 +50,7 @@ void write_element(DType type, std::byte* buffer, int64_t position, const std::b
 }
 
 template <int64_t kBytes>
-void gather(const std::byte* buffer, const int64_t* positions, std::byte* out, int64_t count) {
+void copy_listed(const std::byte* buffer, const int64_t* positions, std::byte* out, int64_t count) {
 #pragma GCC unroll 4
   for (int64_t index = 0; index < count; ++index)
     std::memcpy(out + index * kBytes, buffer + positions[index] * kBytes, kBytes);
@@ -121,6 +122,7 @@ class TileProgram::TileRun {
       case Kind::kSpread: return copied(value_grid(instruction.arguments[0]), instruction);
       case Kind::kLookup: return lookup(instruction);
       case Kind::kFetch: return fetch(instruction);
+      case Kind::kGather: return gather(instruction);
       case Kind::kPut: put(instruction); break;
       case Kind::kStore:
       case Kind::kYield: store(instruction); break;
@@ -176,26 +178,51 @@ class TileProgram::TileRun {
 
   void run_links(const Instruction& chain, Tile out, int64_t rows, int64_t columns) const {
     std::array<Link, kMostLinks> links;
+    auto operand = chain.arguments.begin();
     for (size_t index = 0; index < chain.links.size(); ++index) {
-      const int operand = chain.arguments[index + 1];
       links[index].op = chain.links[index];
-      links[index].operand = values_[operand];
-      links[index].repeated = code_.instructions[operand].by_column != chain.by_column;
+      if (links[index].op != LinkOp::kRound) ++operand;
+      links[index].operand = values_[*operand];
+      links[index].repeated = code_.instructions[*operand].by_column != chain.by_column;
     }
-    run_chain(values_[chain.arguments[0]], std::span(links).first(chain.links.size()), out, rows, columns);
+    run_chain(values_[chain.arguments[0]], std::span(links).first(chain.links.size()), out, rows, columns,
+              {code_.instructions[chain.arguments[0]].dtype, chain.dtype});
+  }
+
+  Tile gather(const Instruction& gather) const {
+    const Tile out = room_for(gather);
+    const Instruction& source = code_.instructions[gather.arguments[0]];
+    const Grid table = grid_of(code_, worker_, gather, tile_);
+    for (int64_t row = 0; row < rows_of(gather); ++row) {
+      const Tile indices = values_[gather.arguments[0]].from(row);
+      if (gather_row({table.data + row * table.row_stride, indices.data, source.bytes, gather.extent,
+                      gather.lookup_stride, gather.column_stride, out.from(row).data, tile_.columns})) {
+        continue;
+      }
+      for (int64_t at = 0; at < tile_.columns; ++at) {
+        check_index(gather, source.dtype == DType::kInt32 ? indices.row<int32_t>(0)[at] : indices.row<int64_t>(0)[at]);
+      }
+    }
+    return out;
+  }
+
+  static void check_index(const Instruction& lookup, int64_t index) {
+    if (index < -lookup.extent || index >= lookup.extent) {
+      ir::fail_index_out_of_range(*lookup.step->node, index, lookup.extent);
+    }
   }
 
   Tile lookup(const Instruction& lookup) const {
     const Tile out = room_for(lookup);
     const int64_t columns = columns_of(lookup);
     const int64_t extent = lookup.extent;
-    const int64_t stride = lookup.offset;
+    const int64_t stride = lookup.lookup_stride;
     for (int64_t row = 0; row < rows_of(lookup); ++row) {
       const int64_t* positions = values_[lookup.arguments[0]].row<int64_t>(row);
       const int64_t* indices = values_[lookup.arguments[1]].row<int64_t>(row);
       for (int64_t column = 0; column < columns; ++column) {
         const int64_t index = indices[column];
-        if (index < -extent || index >= extent) ir::fail_index_out_of_range(*lookup.step->node, index, extent);
+        check_index(lookup, index);
         out.row<int64_t>(row)[column] = positions[column] + (index < 0 ? index + extent : index) * stride;
       }
     }
@@ -236,8 +263,8 @@ class TileProgram::TileRun {
     const int64_t columns = columns_of(fetch);
     if (code_.instructions[positions].by_column && fetch.bytes == 4) {
       for (int64_t row = 0; row < rows_of(fetch); ++row) {
-        gather<4>(buffer + row * row_shift(fetch, positions) * 4, values_[positions].row<int64_t>(row),
-                  out.row<std::byte>(row), columns);
+        copy_listed<4>(buffer + row * row_shift(fetch, positions) * 4, values_[positions].row<int64_t>(row),
+                       out.row<std::byte>(row), columns);
       }
       return out;
     }

@@ -1,8 +1,9 @@
 #include "onnx/ops/ml/forest.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <map>
+#include <set>
 
 #include "onnx/ops/ml/scores.h"
 
@@ -14,7 +15,7 @@ constexpr std::array<std::string_view, 7> kModes{"BRANCH_LEQ", "BRANCH_LT",  "BR
                                                  "BRANCH_EQ",  "BRANCH_NEQ", "BRANCH_MEMBER"};
 enum Mode : int64_t { kLeq, kLt, kGte, kGt, kEq, kNeq, kMember };
 
-Forest::Fork leaf(int64_t number) { return {.next = {number, number, number, number}}; }
+Forest::Fork leaf(int64_t number) { return {number, number}; }
 
 // One attribute of a table, which must have an entry for each row.
 class Column {
@@ -43,13 +44,23 @@ class Branches {
   }
   int64_t size() const { return features_.size(); }
 
-  Forest::Fork fork(int64_t row, int64_t mode, double threshold, int64_t yes, int64_t no) const {
+  // A test for equality takes a second fork, which goes to the end of the forest.
+  Forest::Fork fork(Forest& forest, int64_t row, int64_t mode, double threshold, int64_t yes, int64_t no) const {
     if (mode < kLeq || mode > kNeq) fail(ErrorKind::kInvalidModel, "node {} has an unknown mode", row);
-    const auto pick = [&](bool holds) { return holds ? yes : no; };
-    return {features_[row],
-            threshold,
-            {pick(mode == kLeq || mode == kLt || mode == kNeq), pick(mode == kLeq || mode == kGte || mode == kEq),
-             pick(mode == kGte || mode == kGt || mode == kNeq), pick(mode == kNeq || tracks_true_[row] != 0)}};
+    if (mode == kNeq) std::swap(yes, no);
+    const bool nan_is_yes = mode != kNeq && tracks_true_[row] != 0;
+    if (std::isnan(threshold)) return {no, nan_is_yes ? yes : no, features_[row], INFINITY};
+    const auto test = [&](bool is_above, bool is_strict, int64_t passed, int64_t failed) {
+      return Forest::Fork{passed, failed, features_[row], is_above ? -threshold : threshold, is_strict, is_above};
+    };
+    if (mode < kEq) {
+      const bool is_above = mode == kGte || mode == kGt;
+      const bool is_strict = mode == kLt || mode == kGt;
+      return nan_is_yes ? test(!is_above, !is_strict, no, yes) : test(is_above, is_strict, yes, no);
+    }
+    const int64_t second = std::ssize(forest.forks);
+    forest.forks.push_back(nan_is_yes ? test(true, true, no, yes) : test(true, false, yes, no));
+    return nan_is_yes ? test(false, true, no, second) : test(false, false, second, no);
   }
 
  private:
@@ -62,17 +73,24 @@ Forest from_named_nodes(const Node& node) {
   const Branches branches(node);
   const Column trees(node, "nodes_treeids");
   const Column numbers(node, "nodes_nodeids");
-  Forest forest;
-  std::map<std::pair<int64_t, int64_t>, int64_t> rows;
+  Forest forest{.forks = std::vector<Forest::Fork>(branches.size())};
+  std::vector<std::array<int64_t, 3>> names;  // the tree, the number, and the row
+  std::set<int64_t> seen;
   for (int64_t row = 0; row < branches.size(); ++row) {
-    const auto earlier = rows.lower_bound({trees[row], INT64_MIN});
-    if (earlier == rows.end() || earlier->first.first != trees[row]) forest.roots.push_back(row);
-    rows[{trees[row], numbers[row]}] = row;
+    if (seen.insert(trees[row]).second) forest.roots.push_back(row);
+    names.push_back({trees[row], numbers[row], row});
   }
+  if (!std::ranges::is_sorted(names)) std::ranges::sort(names);
+  size_t tree_start = 0;
   const auto row_of = [&](int64_t tree, int64_t number) {
-    const auto found = rows.find({tree, number});
-    if (found == rows.end()) fail(ErrorKind::kInvalidModel, "tree {} has no node {}", tree, number);
-    return found->second;
+    const auto is_at = [&](size_t at) { return at < names.size() && names[at][0] == tree && names[at][1] == number; };
+    // Nodes are mostly numbered from 0, and asked for a tree at a time.
+    if (!is_at(tree_start + number)) {
+      tree_start = std::ranges::lower_bound(names, std::array{tree, number, INT64_MIN}) - names.begin() -
+                   static_cast<size_t>(number);
+    }
+    if (!is_at(tree_start + number)) fail(ErrorKind::kInvalidModel, "tree {} has no node {}", tree, number);
+    return names[tree_start + number][2];
   };
 
   std::vector<std::string> modes = node.get<std::vector<std::string>>("nodes_modes");
@@ -82,10 +100,9 @@ Forest from_named_nodes(const Node& node) {
   const Column no(node, "nodes_falsenodeids");
   for (int64_t row = 0; row < branches.size(); ++row) {
     const int64_t mode = std::ranges::find(kModes, modes[row]) - kModes.begin();
-    forest.forks.push_back(modes[row] == "LEAF"
-                               ? leaf(row)
-                               : branches.fork(row, mode, thresholds.real(row), row_of(trees[row], yes[row]),
-                                               row_of(trees[row], no[row])));
+    forest.forks[row] = modes[row] == "LEAF" ? leaf(row)
+                                             : branches.fork(forest, row, mode, thresholds.real(row),
+                                                             row_of(trees[row], yes[row]), row_of(trees[row], no[row]));
   }
 
   const std::string kind = node.has("class_ids") ? "class_" : "target_";
@@ -125,14 +142,14 @@ Forest from_branches_and_leaves(const Node& node) {
     const int64_t yes = place(children[0][row], are_leaves[0][row] != 0);
     int64_t no = place(children[1][row], are_leaves[1][row] != 0);
     if (modes[row] != kMember) {
-      forest.forks[row] = branches.fork(row, modes[row], thresholds.real(row), yes, no);
+      forest.forks[row] = branches.fork(forest, row, modes[row], thresholds.real(row), yes, no);
       continue;
     }
     for (const Column members(node, "membership_values"); !std::isnan(members.real(next_member++));) {
-      forest.forks.push_back(branches.fork(row, kEq, members.real(next_member - 1), yes, no));
+      forest.forks.push_back(branches.fork(forest, row, kEq, members.real(next_member - 1), yes, no));
       no = std::ssize(forest.forks) - 1;
     }
-    forest.forks[row] = branches.fork(row, kEq, 0, no, no);
+    forest.forks[row] = {no, no};
   }
   return forest;
 }
@@ -144,8 +161,7 @@ int64_t Forest::depth() const {
   for (int64_t depth = 0; depth <= std::ssize(forks); ++depth) {
     Extents below;
     for (const int64_t fork : level) {
-      if (forks[fork].next != leaf(fork).next)
-        below.insert(below.end(), forks[fork].next.begin(), forks[fork].next.end());
+      if (!is_leaf(fork)) below.insert(below.end(), {forks[fork].passed, forks[fork].failed});
     }
     if (below.empty()) return depth;
     std::ranges::sort(below);

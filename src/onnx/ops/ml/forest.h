@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "onnx/model.h"
@@ -9,11 +8,14 @@ namespace glowplug::importer {
 
 // Decision trees, from either of ONNX's two encodings. All the numbers of forks are in range.
 struct Forest {
-  // A leaf is a fork that leads to itself.
+  // Tests whether a feature, or its negative, is at most the threshold. A NaN fails. A leaf leads to itself.
   struct Fork {
+    int64_t passed = 0;
+    int64_t failed = 0;
     int64_t feature = 0;
     double threshold = 0;
-    std::array<int64_t, 4> next;  // for a feature that is less, equal, greater and NaN
+    bool is_strict = false;  // the threshold itself fails
+    bool negates = false;
   };
   struct Vote {
     int64_t leaf;
@@ -24,6 +26,7 @@ struct Forest {
   Extents roots;
   std::vector<Vote> votes;
 
+  bool is_leaf(int64_t fork) const { return forks[fork].passed == fork && forks[fork].failed == fork; }
   int64_t depth() const;  // throws if there is a cycle
 };
 

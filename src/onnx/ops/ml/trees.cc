@@ -1,6 +1,7 @@
 // Every sample goes down all the trees at once, one level at a time, by gathers.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "onnx/ops/families.h"
 #include "onnx/ops/ml/forest.h"
@@ -19,19 +20,51 @@ DType working_type(const Lowering& c) {
   return c.input(0).dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
 }
 
+// The forks at their places in the tables: the roots, and then the two outcomes of each fork side by side.
+struct Places {
+  Extents forks;
+  Extents if_failed;  // by fork; the place for a test that passes is the one before
+
+  explicit Places(const Forest& forest) : forks(forest.roots), if_failed(forest.forks.size()) {
+    for (int64_t fork = 0; fork < std::ssize(forest.forks); ++fork) {
+      if (forest.is_leaf(fork)) continue;
+      forks.insert(forks.end(), {forest.forks[fork].passed, forest.forks[fork].failed});
+      if_failed[fork] = std::ssize(forks) - 1;
+    }
+  }
+};
+
+// The largest number that passes. Nothing passes a NaN.
+template <class T>
+double bound_of(const Forest::Fork& fork) {
+  const auto threshold = static_cast<T>(fork.threshold);
+  constexpr T kLowest = -std::numeric_limits<T>::infinity();
+  if (!fork.is_strict) return threshold;
+  return threshold == kLowest ? NAN : std::nextafter(threshold, kLowest);
+}
+
 // [samples, trees]
-Expr leaves_reached(const Lowering& c, const Forest& forest) {
-  const Expr x = samples(c).cast(working_type(c));
-  const auto& forks = forest.forks;
-  const Expr features = table(c, DType::kInt32, forks.size(), [&](int64_t i) { return forks[i].feature; });
-  const Expr thresholds = table(c, x.dtype(), forks.size(), [&](int64_t i) { return forks[i].threshold; });
-  const Expr next = table(c, DType::kInt32, 4 * forks.size(), [&](int64_t i) { return forks[i / 4].next[i % 4]; });
-  Expr at = table(c, DType::kInt32, forest.roots.size(), [&](int64_t i) { return forest.roots[i]; }).unsqueeze(0);
+Expr places_reached(const Lowering& c, const Forest& forest, const Places& places) {
+  Expr x = samples(c).cast(working_type(c));
+  const bool negates = std::ranges::any_of(forest.forks, &Forest::Fork::negates);
+  if (negates) x = stack({x, 0 - x}, 2).regroup(1, 2, {x.size(1) * 2});
+  const auto by_place = [&](DType dtype, const auto& entry) {
+    return table(c, dtype, places.forks.size(), [&](int64_t place) { return entry(place, places.forks[place]); });
+  };
+  const Expr features = by_place(DType::kInt32, [&](int64_t, int64_t fork) {
+    const auto feature = static_cast<double>(forest.forks[fork].feature);
+    return negates ? 2 * feature + (forest.forks[fork].negates ? 1 : 0) : feature;
+  });
+  const Expr bounds = by_place(x.dtype(), [&](int64_t, int64_t fork) {
+    const auto bound = x.dtype() == DType::kFloat32 ? bound_of<float> : bound_of<double>;
+    return forest.is_leaf(fork) ? NAN : bound(forest.forks[fork]);
+  });
+  const Expr if_failed = by_place(DType::kInt32, [&](int64_t place, int64_t fork) {
+    return forest.is_leaf(fork) ? place : places.if_failed[fork];
+  });
+  Expr at = table(c, DType::kInt32, forest.roots.size(), [](int64_t root) { return root; }).unsqueeze(0);
   for (int64_t level = forest.depth(); level > 0; --level) {
-    const Expr value = x.take_along(1, features.take(0, at));
-    const Expr threshold = thresholds.take(0, at);
-    at = next.take(
-        0, at * 4 + where(value < threshold, 0, where(value <= threshold, 1, where(is_nan(value), at.like(3), 2))));
+    at = if_failed.take(0, at) - (x.take_along(1, features.take(0, at)) <= bounds.take(0, at)).cast(DType::kInt32);
   }
   return at.broadcast({x.size(0), at.size(1)});
 }
@@ -45,10 +78,11 @@ Expr scores(const Lowering& c, const Forest& forest, int64_t targets, Reduction 
     double& total = weights[leaf * targets + target];
     total = no_vote == 0 ? total + weight : no_vote > 0 ? std::min(total, weight) : std::max(total, weight);
   }
-  const Expr by_leaf = table(c, working_type(c), weights.size(), [&](int64_t i) {
-                         return weights[i];
-                       }).reshape({std::ssize(forest.forks), targets});
-  const Expr totals = by_leaf.take(0, leaves_reached(c, forest)).reduce(reduction, {1}).squeeze(1);
+  const Places places(forest);
+  const Expr by_place = table(c, working_type(c), places.forks.size() * targets, [&](int64_t i) {
+                          return weights[places.forks[i / targets] * targets + i % targets];
+                        }).reshape({std::ssize(places.forks), targets});
+  const Expr totals = by_place.take(0, places_reached(c, forest, places)).reduce(reduction, {1}).squeeze(1);
   return no_vote == 0 ? totals : where(equal(totals, no_vote), 0, totals);
 }
 
