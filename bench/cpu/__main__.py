@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import math
 import statistics
 import sys
 from collections import defaultdict
@@ -33,20 +34,27 @@ def parse_arguments() -> argparse.Namespace:
     add("--batches", nargs="+", type=positive, default=[1, 16], help="default: 1 16")
     add("--threads", nargs="+", type=positive, default=sorted({1, CORES}), help="default: 1 and all cores")
     add("--rounds", type=positive, default=5, help="turns that each side takes; default: 5")
+    add("--loads", type=positive, default=3, help="fresh processes for the first result at batch 1; default: 3")
     add("--cache", type=Path, default=Path("build/bench"), help="folder for the models; default: build/bench")
     return parser.parse_args()
 
 
-def race(workload: Workload, prepared: Prepared, threads: int, rounds: int) -> dict[str, Contender]:
+def race(workload: Workload, prepared: Prepared, threads: int, rounds: int, loads: int) -> dict[str, Contender]:
     openvino = Configuration("openvino", "openvino", "cpu", workload.precision)
     contenders = {}
     with ExitStack() as stack:
         for how in (replace(CPU, precision=workload.precision), ORT_CPU, openvino):
             job = Job(prepared.model, how, [prepared.data], threads)
             runner = "bench.cpu.openvino_peer" if how is openvino else runner_of(job)
-            contenders[how.runtime] = contender = Contender(f"{runner}:measure", job)
-            stack.callback(contender.stop)
-            contender.wait_until_ready(_TIMEOUT_SECONDS)
+            starts = []
+            for _ in range(1 if how is openvino else loads):
+                if how.runtime in contenders:
+                    contenders[how.runtime].stop()
+                contenders[how.runtime] = contender = Contender(f"{runner}:measure", job)
+                stack.callback(contender.stop)
+                contender.wait_until_ready(_TIMEOUT_SECONDS)
+                starts.append(contender.first_result_s or math.inf)
+            contender.first_result_s = statistics.median(starts)
         take_turns(list(contenders.values()), rounds, _TIMEOUT_SECONDS)
     return contenders
 
@@ -96,7 +104,7 @@ def measure_group(group: str, arguments: argparse.Namespace, peaks: dict[int, Pe
                 is_right = False
                 continue
         for threads in arguments.threads:
-            contenders = race(workload, prepared, threads, arguments.rounds)
+            contenders = race(workload, prepared, threads, arguments.rounds, arguments.loads if batch == 1 else 1)
             sides = right_sides(contenders, TOLERANCES[workload.precision])
             if not {"glowplug", "ort"} <= sides.keys():
                 print(f"{workload.name} FAILED", flush=True)

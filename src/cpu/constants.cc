@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/mapped_pages.h"
+#include "cpu/kernels/kernel.h"
 #include "cpu/kernels/map.h"
 #include "ir/interpreter/compute.h"
 
@@ -35,6 +36,34 @@ Tensor apply(ir::ElementOp op, const std::vector<Tensor>& operands, DType type, 
   return tensors.back();
 }
 
+// Of two fp32 matrices, as for the sums of quantised weights.
+Tensor multiply(ir::Value product, const std::vector<Tensor>& operands) {
+  const Tensor result(DType::kFloat32, evaluate(product->shape, {}));
+  ir::Schedule schedule;
+  ir::Region region{.anchor = product, .domain = product->shape};
+  const std::vector tensors = {aligned_to_element(operands[0]), aligned_to_element(operands[1]), result};
+  std::vector<std::byte*> buffers;
+  for (const Tensor& tensor : tensors) {
+    const Shape shape = to_shape(tensor.extents());
+    region.operands.push_back({{static_cast<int>(buffers.size()), 0, row_major_strides(shape)}, shape});
+    schedule.buffers.push_back({.size = tensor.size()});
+    buffers.push_back(static_cast<std::byte*>(tensor.data()));
+  }
+  region.steps = {{.kind = StepKind::kAnchor},
+                  {.kind = StepKind::kStore, .arguments = {0}, .access = region.operands.back().access}};
+  region.operands.pop_back();
+  WeightStore unused;
+  run_once(compile_product({schedule, region, {}, unused}).plan, {}, buffers, nullptr);
+  return result;
+}
+
+Tensor compute(ir::Value value, const std::vector<Tensor>& operands) {
+  if (const auto* map = value->as<ir::Map>()) return apply(map->op, operands, value->dtype, evaluate(value->shape, {}));
+  const bool is_plain_product = value->is<ir::Product>() && value->rank() == 2 && value->dtype == DType::kFloat32 &&
+                                operands[0].dtype() == DType::kFloat32;
+  return is_plain_product ? multiply(value, operands) : ir::interpreter::compute(*value, operands, {});
+}
+
 class Recipe {
  public:
   Tensor data(ir::Value value) {
@@ -44,8 +73,7 @@ class Recipe {
     for (const ir::Value operand : value->operands) {
       operands.push_back(data(map != nullptr ? ir::without_broadcast(operand) : operand));
     }
-    const Tensor result = map != nullptr ? apply(map->op, operands, value->dtype, evaluate(value->shape, {}))
-                                         : ir::interpreter::compute(*value, operands, {});
+    const Tensor result = compute(value, operands);
     std::ranges::for_each(operands, release_mapped_pages);
     return known_[value] = result;
   }

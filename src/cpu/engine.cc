@@ -25,12 +25,47 @@ Kernel compile_region(const KernelSource& source) {
   if (anchor->stands_alone()) return compile_lone(source);
   if (anchor->is<ir::Product>()) return compile_product(source);
   if (anchor->is<ir::Convolution>()) return compile_convolution(source);
-  if (anchor->is<ir::Window>()) return compile_window(source);
+  if (anchor->is<ir::Window>()) return compile_pooling(source);
   if (anchor->is<ir::Attention>()) return compile_attention(source);
   const auto* reduce = anchor->as<ir::Reduce>();
   const bool folds =
       reduce != nullptr && reduce->reduction != ir::Reduction::kArgMin && reduce->reduction != ir::Reduction::kArgMax;
   return folds ? compile_reduction(source) : compile_rows(source);
+}
+
+// Whether a load repeats along the rows of a product, and is only added to its sums.
+bool is_bias(const ir::Region& region, int load) {
+  const bool multiplies = region.anchor != nullptr && region.anchor->is<ir::Product, ir::Convolution>();
+  const Shape& strides = region.steps[load].access.strides;
+  return multiplies && std::ranges::count(strides, Dim(0)) + 1 == std::ssize(strides) &&
+         std::ranges::all_of(region.steps, [&](const ir::Step& step) {
+           if (std::ranges::count(step.arguments, load) == 0) return true;
+           return step.kind == ir::Step::Kind::kApply && step.op == ir::ElementOp::kAdd &&
+                  std::ranges::count(step.arguments, 0) > 0;
+         });
+}
+
+// By buffer.
+std::vector<ConstantUse> constant_uses(const ir::Schedule& schedule, std::span<const Kernel> kernels) {
+  std::vector<ConstantUse> uses(schedule.buffers.size(), ConstantUse::kNone);
+  const auto note = [&](int buffer, ConstantUse use) {
+    uses[buffer] = uses[buffer] == ConstantUse::kNone || uses[buffer] == use ? use : ConstantUse::kAny;
+  };
+  for (size_t index = 0; index < kernels.size(); ++index) {
+    const ir::Region& region = schedule.regions[index];
+    for (size_t operand = 0; operand < region.operands.size(); ++operand) {
+      if (operand != 1 || !kernels[index].packs_second_operand) {
+        note(region.operands[operand].access.buffer, ConstantUse::kAny);
+      }
+    }
+    for (int at = 0; at < std::ssize(region.steps); ++at) {
+      const ir::Step& step = region.steps[at];
+      if (step.kind != ir::Step::Kind::kLoad) continue;
+      const ConstantUse plain = is_bias(region, at) ? ConstantUse::kBias : ConstantUse::kAny;
+      note(step.access.buffer, step.lookups.empty() ? plain : ConstantUse::kTable);
+    }
+  }
+  return uses;
 }
 
 double median(std::vector<double> samples) {
@@ -89,26 +124,13 @@ class CpuEngine final : public Engine {
   }
 
  private:
-  // A table that is only looked up may stay unaligned in the mapped file, since lookups copy bytes.
   void load_constants() {
-    enum Need : uint8_t { kNone, kAnywhere, kAligned };
-    std::vector<Need> needs(schedule_.buffers.size(), kNone);
-    for (size_t index = 0; index < kernels_.size(); ++index) {
-      const ir::Region& region = schedule_.regions[index];
-      for (size_t operand = 0; operand < region.operands.size(); ++operand) {
-        if (operand != 1 || !kernels_[index].packs_second_operand)
-          needs[region.operands[operand].access.buffer] = kAligned;
-      }
-      for (const ir::Step& step : region.steps) {
-        if (step.kind != ir::Step::Kind::kLoad) continue;
-        needs[step.access.buffer] = std::max(needs[step.access.buffer], step.lookups.empty() ? kAligned : kAnywhere);
-      }
-    }
-    constants_.resize(needs.size() + 1);
-    for (size_t id = 0; id < needs.size(); ++id) {
+    const std::vector<ConstantUse> uses = constant_uses(schedule_, kernels_);
+    constants_.resize(uses.size() + 1);
+    for (size_t id = 0; id < uses.size(); ++id) {
       const ir::Buffer& buffer = schedule_.buffers[id];
-      if (buffer.role != Role::kConstant || needs[id] == kNone) continue;
-      constants_[id] = const_cast<std::byte*>(resources_.weights.plain(buffer.constant, needs[id] == kAligned));
+      if (buffer.role != Role::kConstant || uses[id] == ConstantUse::kNone) continue;
+      constants_[id] = const_cast<std::byte*>(resources_.weights.plain(buffer.constant, uses[id]));
     }
   }
 

@@ -5,8 +5,10 @@
 #include "core/error.h"
 #include "cpu/engine.h"
 #include "cpu/host.h"
+#include "cpu/kernels/kernel.h"
 #include "cpu/loops/elements.h"
 #include "cpu/loops/panel.h"
+#include "cpu/loops/targets.h"
 #include "cpu/tensor_pool.h"
 
 namespace glowplug::cpu {
@@ -26,7 +28,10 @@ class CpuProvider final : public Provider {
   Memory memory() const override { return Memory::kHost; }
   std::optional<std::string> refusal(const ir::Node& /*node*/) const override { return std::nullopt; }
   ir::ScheduleRules rules() const override {
-    return {.rounds_products = rounds_, .multiplies_bytes = has_dense_weights};
+    return {.rounds_products = rounds_,
+            .multiplies_bytes = has_dense_weights,
+            .pools_planes = pools_planes,
+            .reads_outputs = true};
   }
 
   std::unique_ptr<Engine> compile(ir::Schedule schedule, Assumptions& assumptions) override {
@@ -62,6 +67,7 @@ class CpuProvider final : public Provider {
 
 std::unique_ptr<Provider> make_provider(const Settings& settings) {
   if (settings.threads < 0) fail(ErrorKind::kInvalidArgument, "threads: expected 0 or more, got {}", settings.threads);
+  detect_targets();
   return std::make_unique<CpuProvider>(settings.threads > 0 ? settings.threads : usable_cores(),
                                        settings.precision == Precision::kBf16 && computes_in(Precision::kBf16));
 }

@@ -1,10 +1,11 @@
 #include "cpu/weight_store.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "cpu/constants.h"
-#include "cpu/loops/tile.h"
+#include "cpu/loops/folds.h"
 
 namespace glowplug::cpu {
 namespace {
@@ -15,10 +16,16 @@ constexpr size_t kLargestSlab = size_t{256} << 20;
 
 }  // namespace
 
-const std::byte* WeightStore::plain(ir::Value constant, bool aligned) {
-  return find_or_make({constant->fingerprint, {aligned ? 1 : 0}}, [&](Entry& entry) {
+const std::byte* WeightStore::plain(ir::Value constant, ConstantUse use) {
+  return find_or_make({constant->fingerprint, {static_cast<int64_t>(use)}}, [&](Entry& entry) {
     const Tensor tensor = constant_data(constant, constant->dtype);
-    entry.owner = aligned ? aligned_to_element(tensor) : tensor;
+    if (use == ConstantUse::kBias && tensor.dtype() == DType::kFloat32) {
+      entry.owner = Tensor(tensor.dtype(), tensor.extents());
+      std::memcpy(entry.owner.data(), tensor.data(), tensor.bytes());
+      drop_negligible(entry.owner.as<float>());
+    } else {
+      entry.owner = use == ConstantUse::kTable ? tensor : aligned_to_element(tensor);
+    }
     entry.data = static_cast<std::byte*>(entry.owner.data());
   });
 }

@@ -10,11 +10,18 @@
 
 namespace glowplug::cpu {
 
+enum class ConstantUse : uint8_t {
+  kNone,
+  kTable,  // only looked up, which works at any alignment
+  kBias,   // only added to sums of products, so it loses its negligible numbers as their weights do
+  kAny,
+};
+
 // The constants of a provider's engines, each made once and kept while the provider lives. Thread-safe.
 class WeightStore {
  public:
   // The data of a constant node. A stored tensor is used where it lies, unless it must be aligned and is not.
-  const std::byte* plain(ir::Value constant, bool aligned);
+  const std::byte* plain(ir::Value constant, ConstantUse use);
 
   // A constant in a kernel's own layout, which `layout` identifies and `fill` writes.
   const std::byte* packed(ir::Value constant, const Extents& layout, size_t bytes,

@@ -19,6 +19,10 @@ struct ScheduleRules {
   bool fold_norms = false;
   // If set, says which products and convolutions of dequantised bytes are done on the bytes.
   std::function<bool(Value)> multiplies_bytes;
+  // If set, says which Windows leave an image that is channels-first as it is.
+  std::function<bool(const Node&)> pools_planes;
+  // An output is as quick to read as a temporary, so a Concat can be built in it.
+  bool reads_outputs = false;
   // A dense convolution's input gets zero channels up to a multiple of this.
   int channel_multiple = 1;
   // The second operand of a Product or Convolution, unless constant, gets stride 1 on the axis that is summed over.

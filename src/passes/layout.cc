@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "ir/builder.h"
 #include "passes/expression.h"
+#include "passes/rewrites/rewriter.h"
 #include "passes/steps.h"
 #include "passes/strided.h"
 
@@ -27,10 +29,12 @@ class Layout {
       const ir::Node& input = *graph.inputs[port];
       expressions_[input.id] = Expression::load(input, row_major_buffer(input, {.role = Role::kInput, .port = port}));
     }
+    find_nested_concats(graph);
     for (const auto& node : graph.nodes) {
-      if (!node->is_constant && !node->is<ir::Input>()) expressions_[node->id] = visit(*node);
+      if (!node->is_constant && !node->is<ir::Input>() && !is_nested(node.get())) expressions_[node->id] = visit(*node);
     }
     for (int port = 0; port < std::ssize(graph.outputs); ++port) {
+      if (filled_ports_.contains(port)) continue;
       const ir::Node& output = *graph.outputs[port];
       store(expression(&output), row_major_buffer(output, {.role = Role::kOutput, .port = port}), output);
     }
@@ -92,23 +96,61 @@ class Layout {
   }
 
   Expression visit_concat(const ir::Node& node) {
-    const int axis = node.as<ir::Concat>()->axis;
-    const auto largest = std::ranges::max(node.operands, {}, [&](ir::Value part) {
-      return part->is_constant ? -1 : assumptions_.example(part->shape[axis]);
-    });
-    const ir::Access whole = temporary(node.dtype, node.shape, natural_order(expression(largest)));
-    std::vector<Expression> parts;
-    for (const ir::Value part : node.operands) {
-      if (parts.empty() || !parts.back().extend(expression(part), axis)) parts.push_back(expression(part));
-    }
-    ir::Access rest = whole;
-    for (const Expression& part : parts) {
-      ir::Access slot = rest;
-      if (part.region.domain[axis] == 1) slot.strides[axis] = 0;
-      store(part, slot, node);
-      rest.offset = rest.offset + whole.strides[axis] * part.region.domain[axis];
-    }
+    const AxisOrder order = natural_order(expression(largest_part(node)));
+    const auto& outputs = schedule_.graph->outputs;
+    const auto port = static_cast<int>(std::ranges::find(outputs, &node) - outputs.begin());
+    const bool is_output = rules_.reads_outputs && port < std::ssize(outputs) &&
+                           dense_strides(node.shape, order) == dense_strides(node.shape, row_major_order(node.rank()));
+    const ir::Access whole = is_output ? row_major_buffer(node, {.role = Role::kOutput, .port = port})
+                                       : temporary(node.dtype, node.shape, order);
+    if (is_output) filled_ports_.insert(port);
+    store_parts(node, whole);
     return Expression::load(node, whole);
+  }
+
+  // Such a Concat has no buffer of its own: its parts go straight to their places in the one that uses it.
+  bool is_nested(ir::Value value) const { return nested_.contains(value); }
+
+  void find_nested_concats(const ir::Graph& graph) {
+    constexpr int kDeepest = 8;
+    const std::vector<int> uses = count_uses(graph);
+    std::vector<int> depths(graph.nodes.size());
+    for (const auto& node : graph.nodes) {
+      if (!node->is<ir::Concat>() || node->is_constant) continue;
+      for (const ir::Value part : node->operands) {
+        if (!part->is<ir::Concat>() || part->is_constant || uses[part->id] > 1 || depths[part->id] == kDeepest)
+          continue;
+        nested_.insert(part);
+        depths[node->id] = std::max(depths[node->id], depths[part->id] + 1);
+      }
+    }
+  }
+
+  ir::Value largest_part(const ir::Node& concat) const {
+    const ir::Value largest = std::ranges::max(concat.operands, {}, [&](ir::Value part) {
+      return part->is_constant ? -1 : assumptions_.example(part->shape[concat.as<ir::Concat>()->axis]);
+    });
+    return is_nested(largest) ? largest_part(*largest) : largest;
+  }
+
+  void store_parts(const ir::Node& concat, ir::Access rest) {
+    const int axis = concat.as<ir::Concat>()->axis;
+    const auto take_slot = [&](const Dim& size) {
+      ir::Access slot = rest;
+      if (size == 1) slot.strides[axis] = 0;
+      rest.offset = rest.offset + rest.strides[axis] * size;
+      return slot;
+    };
+    for (auto part = concat.operands.begin(); part != concat.operands.end();) {
+      if (is_nested(*part)) {
+        store_parts(**part, take_slot((*part)->shape[axis]));
+        ++part;
+        continue;
+      }
+      Expression run = expression(*part++);
+      while (part != concat.operands.end() && !is_nested(*part) && run.extend(expression(*part), axis)) ++part;
+      store(run, take_slot(run.region.domain[axis]), concat);
+    }
   }
 
   Expression visit_scatter(const ir::Node& node) {
@@ -156,6 +198,8 @@ class Layout {
       for (int i = 0; i < 3; ++i) region.operands.push_back(multiplicand(node, i, rank - 1));
       if (node.operands.size() > 3) region.operands.push_back(in_place(node.operands[3]));
       order = {0, 2, 1, 3};  // heads side by side, as the projection that follows wants them
+    } else if (stays_in_planes(node)) {
+      region.operands = {in_place(node.operands[0])};
     } else {
       order = order_with_innermost(rank, kChannelAxis);
       if (node.is<ir::Window>()) {
@@ -165,6 +209,14 @@ class Layout {
       }
     }
     return finish_anchor(std::move(region), {}, order);
+  }
+
+  bool stays_in_planes(const ir::Node& node) {
+    constexpr int64_t kLeastLine = 16;
+    if (!node.is<ir::Window>() || !rules_.pools_planes || !rules_.pools_planes(node)) return false;
+    const ir::Access* access = expression(node.operands[0]).location();
+    return access != nullptr && access->strides.back() == 1 && access->strides[kChannelAxis] != 1 &&
+           assumptions_.example(node.operands[0]->shape.back()) >= kLeastLine;
   }
 
   Expression finish_anchor(ir::Region region, std::vector<int> arguments, const AxisOrder& order) {
@@ -338,6 +390,8 @@ class Layout {
   std::vector<std::optional<Expression>> expressions_;  // by node; those of constants are made on demand
   std::map<int, ir::Access> constants_;                 // by node
   std::map<std::pair<int, int>, ir::Access> copies_;    // by node and innermost axis
+  std::set<ir::Value> nested_;
+  std::set<int> filled_ports_;
 };
 
 }  // namespace

@@ -25,6 +25,7 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      }},
     {"precision", "fp32|tf32|fp16|bf16|int8", "fp32",
      "On the GPU, tf32 rounds the operands of products, and fp16 and bf16 store activations and weights in 16 bits. "
+     "On the CPU, bf16 rounds the operands of products. "
      "int8 quantises products on either device, and leaves the rest in fp16 on the GPU.",
      [](Options& o, std::string_view v) {
        using enum Precision;

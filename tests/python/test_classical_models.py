@@ -65,6 +65,34 @@ def test_regressor(device, estimator, targets):
     compare(device, estimator.fit(X, targets), X * 1.1)
 
 
+@pytest.mark.parametrize("nan_is_true", [0, 1])
+@pytest.mark.parametrize("mode", ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"])
+def test_a_fork_at_its_threshold_and_beyond_all_numbers(device, mode, nan_is_true):
+    thresholds = [-np.inf, -1.5, 0.0, 2.0, np.inf, np.nan]
+    values = np.float32([*thresholds, -0.0, np.nextafter(np.float32(2), 0), np.nextafter(np.float32(2), 3)])[:, None]
+    trees = list(range(len(thresholds)))
+    node = Node(
+        "ai.onnx.ml.TreeEnsembleRegressor",
+        values,
+        n_targets=len(trees),
+        nodes_treeids=[tree for tree in trees for _ in range(3)],
+        nodes_nodeids=[0, 1, 2] * len(trees),
+        nodes_featureids=[0, 0, 0] * len(trees),
+        nodes_modes=[f"BRANCH_{mode}", "LEAF", "LEAF"] * len(trees),
+        nodes_values=[value for threshold in thresholds for value in (threshold, 0.0, 0.0)],
+        nodes_truenodeids=[1, 0, 0] * len(trees),
+        nodes_falsenodeids=[2, 0, 0] * len(trees),
+        nodes_missing_value_tracks_true=[nan_is_true, 0, 0] * len(trees),
+        target_treeids=trees,
+        target_nodeids=[1] * len(trees),
+        target_ids=trees,
+        target_weights=[1.0] * len(trees),
+    )
+    compare_by = {"LEQ": np.less_equal, "LT": np.less, "GTE": np.greater_equal, "GT": np.greater, "EQ": np.equal}
+    holds = compare_by.get(mode, np.not_equal)(values, np.float32(thresholds)) | (np.isnan(values) & bool(nan_is_true))
+    assert_agree(node.run(device), [np.float32(holds)])
+
+
 def test_preprocessing(device):
     gaps = np.where(X > 1, np.nan, X)
     steps = impute.SimpleImputer(), preprocessing.StandardScaler(), preprocessing.Normalizer("l1")

@@ -50,6 +50,17 @@ def test_embeddings_keep_their_direction_on_the_gpu(path, reference, precision, 
     assert least_cosine(session, reference) > cosine
 
 
+@pytest.mark.skipif("avx512_bf16" not in Path("/proc/cpuinfo").read_text(), reason="the processor has no bf16")
+def test_embeddings_keep_their_direction_in_bf16_on_the_cpu(path, reference):
+    def session(**options):
+        return glowplug.InferenceSession(path, providers=[(PROVIDERS["cpu"], options)])
+
+    assert least_cosine(session(precision="bf16"), reference) > 0.99
+    exact = embeddings(session())
+    assert not np.array_equal(embeddings(session(precision="bf16")), exact)
+    assert np.array_equal(embeddings(session(precision="bf16", fp32_nodes="MatMul")), exact)
+
+
 def test_embeddings_keep_their_direction_in_int8(path, reference, device):
     Path("data/sample").mkdir(parents=True)
     for name, array in tokenize(["Rain is forecast for the weekend.", "Who won?", "The bank approved a loan."]).items():

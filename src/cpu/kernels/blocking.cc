@@ -1,15 +1,9 @@
 #include "cpu/kernels/blocking.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace glowplug::cpu {
 namespace {
-
-double knob(const char* name, double value) {
-  const char* text = std::getenv(name);
-  return text ? std::atof(text) : value;
-}
 
 // A chunk of a panel, and the next as it arrives, stay in the second-level cache.
 constexpr int64_t kChunkDepth = 512;
@@ -21,9 +15,11 @@ constexpr int64_t kWholeRowsElements = 6144;
 constexpr int64_t kWidestBand = 1024;
 
 // The copy of the left operand and the sums share the second-level cache with the weights that pass through.
-const int64_t kAmxLeftBytes = knob("GP_LEFT", 768) * 1024;
-const int64_t kAmxSums = knob("GP_SUMS", 96) * 1024;
-const int64_t kAmxMostRows = knob("GP_ROWS", 256);
+constexpr int64_t kAmxLeftBytes = 768 << 10;
+constexpr int64_t kAmxSums = 48 << 10;
+constexpr int64_t kAmxMostRows = 128;
+// The unit lowers the core's clock for a while, so a small gain is a loss.
+constexpr double kAmxMostShare = 0.88;
 
 // Measured, in the time of one multiply-add of two vectors, for one row of the panels.
 double amx_cost(const AmxLoop& loop, int64_t rows, int64_t columns, int64_t depth) {
@@ -75,7 +71,7 @@ std::optional<Blocking> amx_blocking(const ProductSizes& sizes, const AmxLoop& l
   const auto& [batches, rows, columns, depth, threads] = sizes;
   if (rows == 0 || columns == 0 || depth == 0) return std::nullopt;
   std::optional<Blocking> best;
-  double least = vector_cost(sizes) * knob("GP_AMX", 1);
+  double least = vector_cost(sizes) * kAmxMostShare;
   for (int64_t most_rows = kAmxSide; most_rows <= kAmxMostRows; most_rows += kAmxSide) {
     const int64_t block_rows = std::min(rows, round_up(even_part(rows, most_rows), kAmxSide / 2));
     const int64_t deepest = kAmxLeftBytes / loop.left_bytes(block_rows, loop.step_depth) * loop.step_depth;

@@ -28,7 +28,7 @@ struct Blocking {
   std::optional<AmxLoop> amx;  // none for the vector loop
 };
 
-// `has_whole_panels` is false if each item packs its own band, and `weights_stay` if those are over kStayingBytes.
+// `has_whole_panels` is false if each item packs its own band.
 Blocking vector_blocking(const ProductSizes& sizes, bool has_whole_panels, bool weights_stay);
 
 // None if the vector loop would be the faster.

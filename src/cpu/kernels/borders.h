@@ -20,13 +20,13 @@ class Borders {
   void list_offsets(const std::byte* origin, int64_t first_row, int64_t rows, int64_t* lists, int64_t pitch) const;
 
  private:
-  struct Range {
+  struct Positions {
     int64_t begin;
     int64_t end;
   };
   struct Tap {
     int64_t offset = 0;
-    std::vector<Range> inside;  // by spatial axis: the positions at which the tap is in the image
+    std::vector<Positions> inside;  // by spatial axis: the positions at which the tap is in the image
   };
 
   int64_t element_bytes_;

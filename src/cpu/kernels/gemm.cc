@@ -6,6 +6,8 @@ namespace {
 // Wide rows that are read in place come from memory a few at a time, each as a stream of its own.
 constexpr int64_t kStreamedRows = 16;
 constexpr int64_t kLeastDotDepth = 16;
+// The matrix unit is quick enough to wait even for the third-level cache.
+constexpr int64_t kAmxStreamingBytes = 1 << 20;
 
 }  // namespace
 
@@ -159,7 +161,8 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
     if (&chunk == &chunks_.back()) {
       product.finish = epilogue_.finish(worker, block, product.finish);
       product.out = epilogue_.target(worker, block, sums);
-      product.streams = rows * problem_.right.columns * layout_.element_bytes() >= kStreamingBytes;
+      product.streams = rows * problem_.right.columns * layout_.element_bytes() >=
+                        (blocking_.amx ? kAmxStreamingBytes : kStreamingBytes);
     }
     multiply_(product);
   }

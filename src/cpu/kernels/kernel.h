@@ -30,9 +30,13 @@ Kernel compile_scan(const KernelSource& source);
 Kernel compile_sort(const KernelSource& source);
 Kernel compile_product(const KernelSource& source);
 Kernel compile_convolution(const KernelSource& source);
-Kernel compile_window(const KernelSource& source);  // also for depthwise convolution
+Kernel compile_pooling(const KernelSource& source);
+Kernel compile_window(const KernelSource& source);  // pooling or depthwise convolution, across channels
 Kernel compile_attention(const KernelSource& source);
 Kernel compile_lone(const KernelSource& source);  // for an anchor that stands alone
+
+// Whether a Window can run along the lines of a channels-first image.
+bool pools_planes(const ir::Node& window);
 
 // For a task that is made from the schedule, the region, `extra` and the planner.
 template <class PlannedTask, class... Extra>

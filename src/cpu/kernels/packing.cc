@@ -4,6 +4,7 @@
 
 #include "core/mapped_pages.h"
 #include "cpu/constants.h"
+#include "cpu/loops/bundling.h"
 #include "cpu/loops/folds.h"
 
 namespace glowplug::cpu {
@@ -23,24 +24,20 @@ void pack_panel(const Matrices& matrices, const std::byte* first, int64_t first_
 void PanelLayout::pack_bundles(const Matrices& matrices, const std::byte* first, std::byte* packed) const {
   const int64_t size = element_bytes_ / matrices.bundle;
   const int64_t run = matrices.run;
-  std::memset(packed, 0, bytes());
+  const int64_t padded_run = round_up(run, matrices.bundle);
+  std::vector<std::byte> plain(depth_ * width_ * element_bytes_);
+  const Tile rows{plain.data(), width_ * size};
   for (int64_t column = 0; column < columns_; column += width_) {
     const Tile panel = panels_in(packed, column).first;
-    for (int64_t row = 0; row < matrices.depth.size(); ++row) {
-      const int64_t start = matrices.depth.offset(row) + column * matrices.column_stride;
-      const Tile to = panel.from(row / run * divide_up(run, matrices.bundle) + row % run / matrices.bundle,
-                                 row % run % matrices.bundle * size);
-      copy_grid({const_cast<std::byte*>(first) + start * size, 0, matrices.column_stride * size},
-                {to.data, 0, element_bytes_}, 1, std::min(width_, columns_ - column), size);
+    // Runs that fill their bundles can be copied together.
+    const int64_t at_once = padded_run == run ? matrices.depth.size() : run;
+    for (int64_t row = 0; row < matrices.depth.size(); row += at_once) {
+      pack_panel(matrices, first + column * matrices.column_stride * size, row, at_once,
+                 std::min(width_, columns_ - column), size, rows.from(row / run * padded_run));
     }
+    bundle_rows(plain.data(), panel.data, depth_, width_, size);
     if (!is_biased_) continue;
-    auto* corrections = first_addends(packed, column).addends[0].row<uint32_t>(0);
-    for (int64_t row = 0; row < depth_; ++row) {
-      const int8_t* weights = panel.row<int8_t>(row);
-      for (int64_t lane = 0; lane < width_; ++lane, weights += 4) {
-        corrections[lane] -= kByteBias * (weights[0] + weights[1] + weights[2] + weights[3]);
-      }
-    }
+    write_byte_corrections(panel, depth_, width_, first_addends(packed, column).addends[0].row<uint32_t>(0));
   }
 }
 

@@ -18,6 +18,7 @@ using ir::Reduction;
 constexpr int64_t kBlockElements = 4 * TileProgram::kTileElements;
 // Results that lie side by side in memory are reduced together.
 constexpr int64_t kMostSideBySide = 256;
+constexpr int64_t kLongRun = 64;
 
 ir::ElementOp element_op_of(Reduction reduction) {
   switch (reduction) {
@@ -86,7 +87,9 @@ class ReductionTask final : public Task {
       block_results_ = std::min(lane_, kMostSideBySide);
       chunk_length_ = even_part(length_, kBlockElements / block_results_);
     } else {
-      chunk_length_ = std::clamp<int64_t>(length_, 1, kBlockElements);
+      // A chunk within one run can be read where it lies.
+      const int64_t run = before_.column_run();
+      chunk_length_ = std::clamp<int64_t>(run >= kLongRun ? run : length_, 1, kBlockElements);
       block_results_ = std::min(lane_, kBlockElements / chunk_length_);
     }
     blocks_in_lane_ = divide_up(lane_, block_results_);

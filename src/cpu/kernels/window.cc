@@ -1,6 +1,7 @@
 #include "cpu/loops/window.h"
 
 #include "cpu/kernels/convolution.h"
+#include "cpu/kernels/slide.h"
 #include "cpu/loops/elements.h"
 
 // Pooling and depthwise convolution, a line of pixels at a time.
@@ -8,28 +9,6 @@ namespace glowplug::cpu {
 namespace {
 
 constexpr int64_t kWindowBlockElements = 2 * TileProgram::kTileElements;
-
-// The geometry of one spatial axis.
-struct Slide {
-  int64_t size;
-  int64_t positions;
-  int64_t kernel;
-  int64_t stride;
-  int64_t dilation;
-  int64_t pad;
-  Tap step;  // from one element of the input, or of the kernel, to the next
-
-  // The taps of a position that lie inside the input.
-  std::pair<int64_t, int64_t> taps_at(int64_t position) const {
-    const int64_t start = position * stride - pad;
-    const int64_t first = start < 0 ? divide_up(-start, dilation) : 0;
-    const int64_t end = start < size ? std::min(kernel, divide_up(size - start, dilation)) : 0;
-    return {first, std::max<int64_t>(end - first, 0)};
-  }
-  Tap tap_at(int64_t position, int64_t tap) const {
-    return {(position * stride - pad + tap * dilation) * step.input, tap * step.weight};
-  }
-};
 
 // Positions along the last axis that have the same taps.
 struct Span {
@@ -117,13 +96,8 @@ class WindowTask final : public Task {
     int64_t weight_step = channels_;
     for (int spatial = static_cast<int>(kernel.size()) - 1; spatial >= 0; --spatial) {
       const int axis = kFirstSpatialAxis + spatial;
-      slides_[spatial] = {image_.extents[axis],
-                          result[axis],
-                          kernel[spatial],
-                          sliding.strides[spatial],
-                          sliding.dilations[spatial],
-                          sliding.pads[spatial].evaluate(symbols),
-                          {image_.strides[axis], weight_step}};
+      slides_[spatial] = Slide::of(sliding, spatial, kernel, image_.extents[axis], result[axis],
+                                   {image_.strides[axis], weight_step}, symbols);
       weight_step *= kernel[spatial];
     }
   }

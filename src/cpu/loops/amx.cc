@@ -142,12 +142,13 @@ class AmxProduct {
   }
 
   HWY_INLINE void aim_prefetch(int64_t column) {
+    constexpr int64_t kChancesInStep = kSplits ? 6 : 1;
     if (product_.next == nullptr) return;
     const std::byte* panel =
         column < product_.columns ? product_.right.from(0, column / kWidth).first.data : product_.next;
     ahead_ = reinterpret_cast<uintptr_t>(panel);
     ahead_end_ = ahead_ + depth_ * product_.right.first.pitch;
-    lines_ = divide_up(Format::kStepDepth * 2, blocks_ * (kSplits ? 6 : 1));
+    lines_ = divide_up(Format::kStepDepth * 2, blocks_ * kChancesInStep);
   }
 
   // Loads a term of either side, unless it is -1, and multiplies what the registers hold.
@@ -246,8 +247,22 @@ class AmxProduct {
     if (HWY_UNLIKELY(!hn::AllFalse(kFloats, hn::IsNaN(flaws)))) {
       return panel_loop(DType::kFloat32).multiply(part_of(row, kRows, column, columns));
     }
+    if (product_.streams) {
+      ask_for_later<kRows>(product_.out, row, column);
+      const Finish& how = product_.finish;
+      if (how.addend_count > 1) ask_for_later<kRows>(how.addends[how.addend_count - 1], row, column);
+    }
     using Sum = std::conditional_t<kOnBytes, int32_t, float>;
     tile.template finish<Sum>(product_.finish, product_.out, row, column, columns);
+  }
+
+  // The same rows of the next columns, or else the first columns of the next product's.
+  template <int kRows>
+  HWY_INLINE void ask_for_later(Tile whole, int64_t row, int64_t column) const {
+    const bool is_last = column + kAmxSide >= product_.columns;
+    uintptr_t start = reinterpret_cast<uintptr_t>(whole.data) + row * whole.pitch +
+                      (is_last ? rows_ * whole.pitch : (column + kAmxSide) * kFloatBytes);
+    for (int line = 0; line < kRows; ++line, start += whole.pitch) prefetch(start), prefetch(start + kCacheLine);
   }
 
   PanelProduct part_of(int64_t row, int64_t rows, int64_t column, int64_t columns) const {

@@ -4,10 +4,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cpu/loops/targets.h"
+
 namespace glowplug::cpu::amx {
 
 bool is_usable() {
-  if ((hwy::SupportedTargets() & HWY_AVX3_SPR) == 0) return false;
+  if (!has_any_target(HWY_AVX3_SPR)) return false;
   // Linux refuses if the processor lacks the unit, or a thread's signal stack could not hold its registers.
   constexpr int kRequestPermission = 0x1023;
   constexpr int kRegisterState = 18;

@@ -7,7 +7,7 @@ namespace glowplug::cpu {
 std::optional<PanelLoop> bf16_panel_loop() {
   using namespace HWY_NAMESPACE;
   // Highway names the target of these instructions after the maker.
-  if ((hwy::SupportedTargets() & (HWY_AVX3_ZEN4 | HWY_AVX3_SPR)) == 0) return std::nullopt;
+  if (!has_any_target(HWY_AVX3_ZEN4 | HWY_AVX3_SPR)) return std::nullopt;
   return PanelLoop{multiply<hwy::bfloat16_t>, kLanes, kWidth};
 }
 

@@ -15,23 +15,55 @@ namespace {
 using enum ir::Reduction;
 
 template <ir::Reduction kReduction>
+HWY_INLINE Vector combine(Vector a, Vector b) {
+  if constexpr (kReduction == kSum) return hn::Add(a, b);
+  if constexpr (kReduction == kProduct) return hn::Mul(a, b);
+  if constexpr (kReduction == kMin) return minimum(a, b);
+  if constexpr (kReduction == kMax) return maximum(a, b);
+}
+
+template <ir::Reduction kReduction>
 HWY_INLINE float fold_row(const float* row, int64_t length) {
+  constexpr bool kIsExtreme = kReduction == kMin || kReduction == kMax;
   constexpr float kIdentity =
       kReduction == kSum ? 0 : (kReduction == kProduct ? 1 : (kReduction == kMin ? kInfinity : -kInfinity));
-  const auto combine = [](Vector a, Vector b) GLOWPLUG_INLINE {
-    if constexpr (kReduction == kSum) return hn::Add(a, b);
-    if constexpr (kReduction == kProduct) return hn::Mul(a, b);
-    if constexpr (kReduction == kMin) return minimum(a, b);
-    if constexpr (kReduction == kMax) return maximum(a, b);
+  // The processor's own extremes may lose a NaN, so those are looked for apart.
+  const auto with = [](Vector a, Vector b) GLOWPLUG_INLINE {
+    return !kIsExtreme ? combine<kReduction>(a, b) : (kReduction == kMin ? hn::Min(a, b) : hn::Max(a, b));
   };
   Vector total = splat(kIdentity);
-  for_each_stretch(0, length, [&](auto at) GLOWPLUG_INLINE {
-    total = combine(fold(combine, at.padded(at.read(row), kIdentity)), total);
+  Mask has_nan = hn::MaskFalse(kFloats);
+  for_each_stretch(0, length, [&]<int kParts>(Stretch<kParts> at) GLOWPLUG_INLINE {
+    const Bundle<kParts> values = at.padded(at.read(row), kIdentity);
+    for (int part = 0; kIsExtreme && part < kParts; part += 2) {
+      has_nan = hn::Or(has_nan, hn::IsEitherNaN(values.parts[part], values.parts[(part + 1) % kParts]));
+    }
+    total = with(fold(with, values), total);
   });
-  if constexpr (kLanes > 8) total = combine(total, hn::Reverse(kFloats, total));
-  if constexpr (kLanes > 4) total = combine(total, hn::Reverse8(kFloats, total));
-  total = combine(total, hn::Reverse4(kFloats, total));
-  return hn::GetLane(combine(total, hn::Reverse2(kFloats, total)));
+  if (kIsExtreme && !hn::AllFalse(kFloats, has_nan)) return std::numeric_limits<float>::quiet_NaN();
+  if constexpr (kLanes > 8) total = with(total, hn::Reverse(kFloats, total));
+  if constexpr (kLanes > 4) total = with(total, hn::Reverse8(kFloats, total));
+  total = with(total, hn::Reverse4(kFloats, total));
+  return hn::GetLane(with(total, hn::Reverse2(kFloats, total)));
+}
+
+// Gives each lane a row, and says how many rows it has done.
+template <ir::Reduction kReduction>
+int64_t fold_short_rows(Tile in, Tile out, int64_t rows, int64_t columns) {
+  constexpr int64_t kFarthest = 1 << 20;
+  if (columns > kLanes / 2 || in.pitch < 0 || in.pitch > kFarthest) return 0;
+  const auto offsets = hn::Mul(hn::Iota(kIntegers, 0), hn::Set(kIntegers, static_cast<int32_t>(in.pitch)));
+  int64_t row = 0;
+  for (; row + kLanes <= rows; row += kLanes) {
+    Vector total = hn::GatherOffset(kFloats, in.row<float>(row), offsets);
+    for (int64_t column = 1; column < columns; ++column) {
+      total = combine<kReduction>(total, hn::GatherOffset(kFloats, in.row<float>(row) + column, offsets));
+    }
+    std::array<float, kLanes> totals;
+    store(total, totals.data());
+    for (int64_t lane = 0; lane < kLanes; ++lane) *out.row<float>(row + lane) = totals[lane];
+  }
+  return row;
 }
 
 // If the extreme is a NaN, the first NaN is wanted, and otherwise there is none.
@@ -45,7 +77,7 @@ HWY_INLINE int64_t find(float extreme, const float* row, int64_t length) {
 
 template <ir::Reduction kReduction, bool kPosition = false>
 void fold_each(Tile in, Tile out, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row) {
+  for (int64_t row = kPosition ? 0 : fold_short_rows<kReduction>(in, out, rows, columns); row < rows; ++row) {
     const float total = fold_row<kReduction>(in.row<float>(row), columns);
     if constexpr (kPosition) {
       *out.row<int64_t>(row) = find(total, in.row<float>(row), columns);

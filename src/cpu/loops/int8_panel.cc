@@ -6,7 +6,7 @@ namespace glowplug::cpu {
 
 std::optional<PanelLoop> int8_panel_loop() {
   using namespace HWY_NAMESPACE;
-  if ((hwy::SupportedTargets() & HWY_TARGET) == 0) return std::nullopt;
+  if (!has_any_target(HWY_TARGET)) return std::nullopt;
   return PanelLoop{multiply<int8_t>, kLanes, kWidth};
 }
 

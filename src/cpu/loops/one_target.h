@@ -6,3 +6,5 @@
 #define HWY_BASELINE_TARGETS GLOWPLUG_TARGET
 
 #include <hwy/highway.h>
+
+#include "cpu/loops/targets.h"

@@ -24,6 +24,7 @@ class TileProgram {
 
   int64_t rows() const { return code_.rows.size(); }
   int64_t columns() const { return code_.columns.size(); }
+  int64_t column_run() const { return code_.columns.run_length(); }
   int64_t tile_columns() const { return tile_columns_; }
   // Roughly, in passes over single elements.
   double work() const {

@@ -123,8 +123,9 @@ void add_blocks(Cases& cases) {
 }
 
 void add_windows(Cases& cases) {
-  const auto add = [&](const std::string& name, int64_t channels, const Geometry& geometry, DType type = kFloat32) {
-    cases.push_back({name, {{2, 11}, {0, 8}, {1, 22}}, [=](CaseBuilder& b) -> Values {
+  const auto add = [&](const std::string& name, int64_t channels, const Geometry& geometry, DType type = kFloat32,
+                       const std::vector<Extents>& sizes = {{2, 11}, {0, 8}, {1, 22}}) {
+    cases.push_back({name, sizes, [=](CaseBuilder& b) -> Values {
                        const ir::Value x = image(b, channels, geometry.kernel.size(), type);
                        if (!is_float(type)) return {pool(b, x, Reduction::kMax, geometry)};
                        return {pool(b, x, Reduction::kMax, geometry), pool(b, x, Reduction::kMean, geometry),
@@ -134,6 +135,10 @@ void add_windows(Cases& cases) {
   add("pooling_3x3", 70, {{3, 3}, 2, 1});
   add("pooling_past_the_end", 3, {{2, 2}, 2, 0, 1, 1});
   add("pooling_1d_dilated", 1, {{3}, 1, 2, 2});
+  const std::vector<Extents> long_lines = {{2, 150}, {1, 3}, {0, 20}};
+  add("pooling_long_lines", 3, {{3, 3}, 1, 1}, kFloat32, long_lines);
+  add("pooling_long_lines_past_the_end", 2, {{2, 3}, 2, 1, 2, 1}, kFloat32, long_lines);
+  add("pooling_one_long_line", 5, {{4}, 2, 2}, kFloat32, long_lines);
   add("pooling_3d", 17, {{2, 3, 2}, 1, 1});
   for (const DType type : {kFloat16, kFloat64, kInt8}) add(typed("pooling", type), 8, {{3, 3}, 2, 1}, type);
   cases.push_back({"pooling_with_nan", fixed(), [](CaseBuilder& b) -> Values {

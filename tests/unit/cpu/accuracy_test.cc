@@ -32,6 +32,22 @@ TEST(Accuracy, ActivationsAreCloseEverywhere) {
   }
 }
 
+TEST(Accuracy, SubnormalWeightsCountUnlessOthersDwarfThem) {
+  const auto first_result = [](double other_weight) {
+    const auto build = [&](CaseBuilder& b) -> Values {
+      return {
+          b.product(b.data({1, 8}, testing::cycle({1})), b.weights({8, 16}, testing::cycle({0x1p-140, other_weight})))};
+    };
+    const auto provider = make_provider({1});
+    const testing::CompiledCase compiled(*provider, {.build = build}, {}, true);
+    const std::vector<Tensor> outputs = compiled.make_outputs({});
+    compiled.engine().run({{}, compiled.make_inputs({}, 0), outputs});
+    return outputs[0].float_at(0);
+  };
+  EXPECT_EQ(first_result(1e-30), 0x1p-137);
+  EXPECT_EQ(first_result(1), 0);
+}
+
 constexpr int64_t kSide = 11;
 constexpr int64_t kResults = kSide - 2;
 
