@@ -5,7 +5,7 @@
 #include "core/error.h"
 #include "cpu/engine.h"
 #include "cpu/host.h"
-#include "cpu/kernels/kernel.h"
+#include "cpu/kernels/convolution.h"
 #include "cpu/loops/elements.h"
 #include "cpu/loops/panel.h"
 #include "cpu/loops/targets.h"
@@ -31,6 +31,7 @@ class CpuProvider final : public Provider {
     return {.rounds_products = rounds_,
             .multiplies_bytes = has_dense_weights,
             .pools_planes = pools_planes,
+            .copies_below_channels = kLeastUncopiedChannels,
             .reads_outputs = true};
   }
 

@@ -21,6 +21,8 @@ struct ScheduleRules {
   std::function<bool(Value)> multiplies_bytes;
   // If set, says which Windows leave an image that is channels-first as it is.
   std::function<bool(const Node&)> pools_planes;
+  // A padded convolution over fewer channels than this copies its input anyway, and so takes it in any order.
+  int copies_below_channels = 0;
   // An output is as quick to read as a temporary, so a Concat can be built in it.
   bool reads_outputs = false;
   // A dense convolution's input gets zero channels up to a multiple of this.

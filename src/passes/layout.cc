@@ -262,6 +262,10 @@ class Layout {
   ir::Operand convolution_input(const ir::Node& node) {
     const ir::Value input = node.operands[0];
     const Dim& channels = input->shape[kChannelAxis];
+    const Shape& pads = node.as<ir::Convolution>()->sliding.pads;
+    const bool is_copied = channels.is_constant() && channels.constant() < rules_.copies_below_channels &&
+                           node.as<ir::Convolution>()->groups == 1 && pads != Shape(pads.size(), 0);
+    if (is_copied && expression(input).location() != nullptr) return in_place(input);
     const int64_t multiple = rules_.channel_multiple;
     if (node.as<ir::Convolution>()->groups != 1 || !node.operands[1]->is_constant || !channels.is_constant() ||
         channels.constant() % multiple == 0) {

@@ -63,12 +63,10 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
   const Extents pads = evaluate(sliding.pads, planner.symbols());
   Margins margins = margins_for(image, filters, result, sliding, pads);
   problem.choose_loop(region, planner);
-  // With few channels a copy is small, and it joins the taps of a line into one segment.
-  constexpr int64_t kLeastChannels = 16;
   constexpr int64_t kMostTaps = 64;
   const int64_t taps = element_count(Extents(filters.begin() + kFirstSpatialAxis, filters.end()));
   if (!margins.are_empty() && problem.reads_in_place(image, kChannelAxis) && image.strides[kChannelAxis] == 1 &&
-      filters[kChannelAxis] >= kLeastChannels && taps <= kMostTaps && element_count(image.extents) > 0) {
+      filters[kChannelAxis] >= kLeastUncopiedChannels && taps <= kMostTaps && element_count(image.extents) > 0) {
     problem.borders.emplace(image, filters, result, sliding, pads);
     margins = {Extents(rank), Extents(rank)};
   }

@@ -6,6 +6,8 @@ namespace glowplug::cpu {
 
 inline constexpr int kChannelAxis = 1;
 inline constexpr int kFirstSpatialAxis = 2;
+// With fewer, an image is copied to give it margins. The copy is small, and joins the taps of a line into one segment.
+inline constexpr int kLeastUncopiedChannels = 16;
 
 // The batch axis and the spatial axes.
 inline Axes pixel_axes(int rank) { return other_axes(rank, {kChannelAxis}); }

@@ -59,8 +59,10 @@ class ReductionTask final : public Task {
   void run(const Context& context) const override {
     const int64_t blocks = divide_up(results_, lane_) * blocks_in_lane_;
     in_parts(context, blocks * chunks_, [&](int64_t item, const Worker& worker) {
-      const Block results = result_block(item / chunks_);
-      fold_chunk(worker, results, item % chunks_);
+      // In memory order, as the kernel before is likely to have shared its work.
+      const int64_t across = side_by_side_ ? blocks_in_lane_ : 1;
+      const Block results = result_block(item / (chunks_ * across) * across + item % across);
+      fold_chunk(worker, results, item / across % chunks_);
       if (chunks_ == 1) deliver(worker, results);
     });
     if (chunks_ > 1)

@@ -9,7 +9,7 @@
 namespace glowplug::cpu {
 namespace {
 
-constexpr int64_t kMostScansAtOnce = 1024;
+constexpr int64_t kMostScansAtOnce = 2 * TileProgram::kTileElements;
 
 // Scans that lie side by side in memory, each step of which is one elementwise operation.
 class ScanTask final : public Task {

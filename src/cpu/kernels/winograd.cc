@@ -14,8 +14,10 @@ enum ImageAxis : uint8_t { kImage = 0, kY = kFirstSpatialAxis, kX };
 constexpr int64_t kTaps = 9;
 // With fewer channels, the error of the transforms is more than that of the short direct sum.
 constexpr int64_t kLeastChannels = 16;
+static_assert(kLeastChannels >= kLeastUncopiedChannels, "only those are sure to come with their channels last");
 // The transformed filters are 25/9 as large, and need this many uses to pay for their way from memory.
 constexpr int64_t kLeastPatches = 8;
+constexpr int64_t kLeastPatchesBesideAmx = 18;
 // What a transform costs for each term and channel, in multiply-adds.
 constexpr int64_t kTransformCost = 10;
 // A block's terms should fit the second-level cache, but each block also reads all the filters.
@@ -213,7 +215,8 @@ bool winograd_pays(const ir::Region& region, const ConstantOperand& filters, std
   const int64_t patches = patches_in(result);
   const int64_t channels = shape[kChannelAxis];
   const int64_t cost = patches * kPatchTerms * (channels * shape[0] + kTransformCost * (channels + shape[0]));
-  return channels >= kLeastChannels && patches >= kLeastPatches && cost < element_count(result) * kTaps * channels;
+  const int64_t least_patches = amx_loop(DType::kFloat32, false) ? kLeastPatchesBesideAmx : kLeastPatches;
+  return channels >= kLeastChannels && patches >= least_patches && cost < element_count(result) * kTaps * channels;
 }
 
 const std::byte* winograd_filters(const ConstantOperand& filters) {

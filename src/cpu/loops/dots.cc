@@ -34,6 +34,7 @@ HWY_INLINE void dot_tile(const PanelProduct& product, int64_t first_row, int64_t
     for (int index = 0; index < finish.addend_count; ++index) {
       total += finish.addends[index].row<float>(first_row + row)[first_column + column];
     }
+    if (finish.gate) total *= std::clamp(total * finish.gate->slope + finish.gate->offset, 0.F, 1.F);
     product.out.row<float>(first_row + row)[first_column + column] = std::min(std::max(total, finish.low), finish.high);
   });
 }

@@ -97,6 +97,12 @@ struct RegisterTile {
         sum = add_as<Sum>(sum, load(addend.row<float>(row) + vector * kLanes, count(vector)));
       });
     }
+    if (how.gate) {
+      for_each([slope = splat(how.gate->slope), offset = splat(how.gate->offset)](Vector& sum, int, int)
+                   GLOWPLUG_INLINE {
+                     sum = hn::Mul(sum, at_most(at_least(hn::MulAdd(sum, slope, offset), splat(0)), splat(1)));
+                   });
+    }
     if (how.low > -kInfinity) {
       for_each([low = splat(how.low)](Vector& sum, int, int) GLOWPLUG_INLINE { sum = at_least(sum, low); });
     }

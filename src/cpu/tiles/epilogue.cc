@@ -30,6 +30,30 @@ bool take_bound(Epilogue::Leading& leading, ir::ElementOp op, const ir::Step& ot
   return op == ir::ElementOp::kMax || op == ir::ElementOp::kMin;
 }
 
+// Takes the five steps of a HardSwish, if they alone use the last value.
+void take_gate(Epilogue::Leading& leading, const ir::Region& region) {
+  using enum ir::ElementOp;
+  const int x = leading.last_step;
+  const auto uses_x = [&](const ir::Step& step) { return std::ranges::count(step.arguments, x) > 0; };
+  if (std::ranges::count_if(region.steps, uses_x) != 2) return;
+  const ir::Step* step = &*std::ranges::find_if(region.steps, uses_x);
+  int value = x;
+  std::vector<float> numbers;
+  for (const ir::ElementOp op : {kMul, kAdd, kMax, kMin}) {
+    if (step == nullptr || step->kind != ir::Step::Kind::kApply || step->op != op) return;
+    const ir::Step& other = region.steps[step->arguments[step->arguments[0] == value ? 1 : 0]];
+    if (other.kind != ir::Step::Kind::kLiteral) return;
+    numbers.push_back(static_cast<float>(other.literal.float_at(0)));
+    value = static_cast<int>(step - region.steps.data());
+    step = only_user(region, value);
+  }
+  const bool multiplies_x =
+      step != nullptr && step->kind == ir::Step::Kind::kApply && step->op == kMul && uses_x(*step);
+  if (!multiplies_x || numbers[2] != 0 || numbers[3] != 1) return;
+  leading.gate = {numbers[0], numbers[1]};
+  leading.last_step = static_cast<int>(step - region.steps.data());
+}
+
 Epilogue::Leading leading_steps(const ir::Region& region, const Axes& row_axes, int column_axis,
                                 std::span<const int64_t> symbols) {
   Epilogue::Leading leading;
@@ -51,6 +75,7 @@ Epilogue::Leading leading_steps(const ir::Region& region, const Axes& row_axes, 
     if (!(step->op == ir::ElementOp::kAdd ? take_addend(other) : take_bound(leading, step->op, other))) break;
     leading.last_step = static_cast<int>(step - region.steps.data());
   }
+  if (leading.low == -kInfinity && leading.high == kInfinity) take_gate(leading, region);
   return leading;
 }
 
@@ -76,6 +101,7 @@ Finish Epilogue::finish(const Worker& worker, const Block& block, Finish first) 
     const int64_t position = addend.offset + block.row * addend.row_stride + block.column;
     first.add({worker.buffers[addend.buffer] + position * kFloatBytes, addend.row_stride * kFloatBytes});
   }
+  first.gate = leading_.gate;
   first.low = leading_.low;
   first.high = leading_.high;
   return first;

@@ -20,7 +20,7 @@ class Epilogue {
     if (!only_stores_ || target.data != rest_.home_of_given(worker, block, {}).data) rest_.run(worker, block, target);
   }
 
-  // The leading steps that Finish can do: a bias, a residual and bounds.
+  // The leading steps that Finish can do: a bias, a residual, a gate and bounds.
   struct Leading {
     struct Addend {
       int buffer;
@@ -28,6 +28,7 @@ class Epilogue {
       int64_t row_stride;
     };
     std::vector<Addend> addends;
+    std::optional<Gate> gate;
     float low = -kInfinity;
     float high = kInfinity;
     int last_step = 0;
