@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def race(workload: Workload, prepared: Prepared, threads: int, rounds: int, loads: int) -> dict[str, Contender]:
     openvino = Configuration("openvino", "openvino", "cpu", workload.precision)
-    contenders = {}
+    contenders: dict[str, Contender] = {}
     with ExitStack() as stack:
         for how in (replace(CPU, precision=workload.precision), ORT_CPU, openvino):
             job = Job(prepared.model, how, [prepared.data], threads)

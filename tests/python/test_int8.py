@@ -84,11 +84,15 @@ def test_a_table_and_its_qdq_model_agree_with_onnxruntime(device, header):
     assert relative_error(run_int8("calibration.txt", provider=PROVIDERS[device]), expected) < 1e-2
 
 
+def multiplies_integers(kernel):
+    """Bytes where the processor has an instruction for them, and otherwise int16."""
+    return kernel["tactic"].endswith(("packed bytes", "packed integers"))
+
+
 def test_products_run_on_the_bytes():
     calibrate("--qdq", "qdq.onnx")
     [segment] = program_json("explain", "qdq.onnx", "--device=cpu", "--precision=int8")["segments"]
-    integer = [kernel for kernel in segment["kernels"] if "integer" in kernel["tactic"]]
-    assert len(integer) == 3  # the stem has too few channels
+    assert sum(map(multiplies_integers, segment["kernels"])) == 3  # the stem has too few channels
     assert segment["kernels"][1]["summary"].endswith("+cast"), "the shortcut reads the stem's bytes"
 
 
@@ -101,7 +105,7 @@ def test_a_long_list_of_zero_points_still_allows_bytes():
     model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())
     onnx.save(model, "wide.onnx")
     [segment] = program_json("explain", "wide.onnx", "--device=cpu")["segments"]
-    assert "integer" in segment["kernels"][-1]["tactic"]
+    assert multiplies_integers(segment["kernels"][-1])
 
 
 def test_listed_nodes_stay_out_of_int8():

@@ -1,5 +1,7 @@
 #include "cpu/kernels/gemm.h"
 
+#include "cpu/loops/coded.h"
+
 namespace glowplug::cpu {
 namespace {
 
@@ -15,7 +17,7 @@ void GemmProblem::take_right(const ir::Schedule& schedule, const ir::Region& reg
                              Planner& planner) {
   type = packed != nullptr ? packed_type(region) : working_type(region.anchor->dtype);
   unpacked = {schedule, region.operands[1], planner.symbols()};
-  if (packed == nullptr) unpacked = staging.stage(unpacked, type, column_axis_of_right, planner);
+  if (packed == nullptr && !coded) unpacked = staging.stage(unpacked, type, column_axis_of_right, planner);
   unpacked.dtype = type;
 }
 
@@ -25,6 +27,7 @@ void GemmProblem::choose_loop(const ir::Region& region, const Planner& planner) 
   const int64_t rows = results / std::max<int64_t>(batches * right.columns, 1);
   sizes = {batches, rows, right.columns, right.packed_rows(),
            planner.threads_for(product_work(rows, batches * right.columns, right.depth.size()))};
+  if (coded && rows <= kMostCodedRows) return;
   if (const auto loop = amx_loop(type, region.may_round); loop && !suits_dots(right, type, rows)) {
     on_amx = amx_blocking(sizes, *loop);
   }
@@ -54,10 +57,28 @@ GemmTask::Route GemmTask::choose_route() const {
   const Matrices& right = problem_.right;
   const int64_t rows = problem_.left_rows.size();
   if (problem_.packed != nullptr) return Route::kPacked;
+  if (problem_.coded) {
+    const bool is_thin = rows <= kMostCodedRows && problem_.left_depth.step() == 1;
+    return is_thin ? Route::kCoded : Route::kDecodedAsNeeded;
+  }
   if (suits_dots(right, problem_.type, rows)) return Route::kDots;
   const bool readable =
       right.column_stride == 1 && right.depth.is_one_run() && right.columns % layout_.loop().lanes == 0;
   return readable && rows <= kLeastBlockRows ? Route::kInPlace : Route::kPackedAsNeeded;
+}
+
+Blocking GemmTask::choose_blocking() const {
+  Blocking blocking =
+      problem_.on_amx ? *problem_.on_amx : vector_blocking(problem_.sizes, !copies_panels(), weights_stay_);
+  if (route_ == Route::kDots || route_ == Route::kCoded) blocking.chunk_depth = problem_.sizes.depth;
+  if (problem_.coded) blocking.chunk_depth = round_up(blocking.chunk_depth, problem_.coded->coding.in_word());
+  return blocking;
+}
+
+ProductLoop GemmTask::choose_multiply() const {
+  if (blocking_.amx) return blocking_.amx->multiply;
+  if (route_ == Route::kCoded) return multiply_coded;
+  return route_ == Route::kDots ? multiply_by_dots : layout_.loop().multiply;
 }
 
 std::vector<GemmTask::Chunk> GemmTask::split_depth() const {
@@ -65,7 +86,7 @@ std::vector<GemmTask::Chunk> GemmTask::split_depth() const {
   const int64_t run = problem_.right.run;
   const int64_t per_row = problem_.right.bundle;
   const bool streams_rows = route_ == Route::kInPlace && problem_.right.columns > kBandColumns;
-  const int64_t limit = streams_rows ? kStreamedRows : (route_ == Route::kDots ? depth.size() : blocking_.chunk_depth);
+  const int64_t limit = streams_rows ? kStreamedRows : blocking_.chunk_depth;
   std::vector<Chunk> chunks(1);
   for (int64_t k = 0; k < depth.size();) {
     if (chunks.back().depth == limit) chunks.push_back({.start = chunks.back().start + limit});
@@ -85,17 +106,15 @@ GemmTask::GemmTask(GemmProblem problem, const ir::Region& region, Planner& plann
       route_(choose_route()),
       epilogue_(region, working_type(problem_.type), problem_.row_axes, problem_.column_axis, planner),
       weights_stay_(route_ == Route::kPacked && layout_.bytes() <= kStayingBytes),
-      blocking_(problem_.on_amx ? *problem_.on_amx
-                                : vector_blocking(problem_.sizes, route_ != Route::kPackedAsNeeded, weights_stay_)),
+      blocking_(choose_blocking()),
       chunks_(split_depth()),
-      multiply_(blocking_.amx ? blocking_.amx->multiply
-                              : (route_ == Route::kDots ? multiply_by_dots : layout_.loop().multiply)) {
+      multiply_(choose_multiply()) {
   const auto& [rows, columns, depth, amx] = blocking_;
   const int64_t lists = problem_.borders ? problem_.borders->taps() : 1;
   row_offsets_ = planner.reserve_for_worker(lists * rows * static_cast<int64_t>(sizeof(int64_t)));
   sums_ = planner.reserve_for_worker(rows * odd_pitch(columns * layout_.element_bytes()));
   panels_ = planner.reserve_for_worker(
-      route_ == Route::kPackedAsNeeded ? PanelLayout(problem_.type, depth, columns).bytes() : 0);
+      copies_panels() ? PanelLayout(problem_.type, depth, round_up(columns, layout_.width())).bytes() : 0);
   loop_scratch_ = planner.reserve_for_worker(amx ? amx->scratch_bytes(rows, depth) : 0);
 }
 
@@ -114,6 +133,13 @@ Panels GemmTask::right_panels(const Worker& worker, int64_t batch, int64_t first
                               const Chunk& chunk) const {
   if (problem_.packed != nullptr) {
     return layout_.panels_in(problem_.packed + batch * layout_.bytes(), first_column).from(chunk.start);
+  }
+  if (problem_.coded) {
+    const Panels coded = problem_.coded->panels.from(0, first_column / layout_.width());
+    if (route_ == Route::kCoded) return coded;
+    const Panels decoded = PanelLayout(problem_.type, chunk.depth, layout_.width()).panels_in(worker.scratch + panels_);
+    decode_panels(problem_.coded->coding, coded, chunk.start, chunk.depth, columns, decoded);
+    return decoded;
   }
   const Matrices& right = problem_.right;
   const int64_t bytes = layout_.element_bytes();
@@ -144,7 +170,8 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
                        .row_offsets = row_offsets,
                        .columns = block.columns,
                        .out = sums,
-                       .scratch = worker.scratch + loop_scratch_};
+                       .scratch = worker.scratch + loop_scratch_,
+                       .coding = problem_.coded ? &problem_.coded->coding : nullptr};
   if (problem_.borders) {
     problem_.borders->list_offsets(product.left, first_row, block.rows, row_offsets.data(), blocking_.block_rows);
   }

@@ -2,6 +2,7 @@
 
 #include "cpu/kernels/blocking.h"
 #include "cpu/kernels/borders.h"
+#include "cpu/kernels/coded_panels.h"
 #include "cpu/kernels/packing.h"
 #include "cpu/loops/dots.h"
 #include "cpu/tiles/epilogue.h"
@@ -23,7 +24,9 @@ struct GemmProblem {
   std::optional<Borders> borders;
 
   Matrices right;
-  const std::byte* packed = nullptr;  // if null, panels are packed from `unpacked` as they are needed
+  // With neither of these, panels are packed from `unpacked` as they are needed.
+  const std::byte* packed = nullptr;
+  std::optional<CodedPanels> coded;
   Strided unpacked;
 
   ProductSizes sizes{};
@@ -63,9 +66,12 @@ class GemmTask final : public Task {
   };
 
   // How the right operand reaches the inner loop.
-  enum class Route : uint8_t { kPacked, kPackedAsNeeded, kInPlace, kDots };
+  enum class Route : uint8_t { kPacked, kPackedAsNeeded, kInPlace, kDots, kCoded, kDecodedAsNeeded };
 
   Route choose_route() const;
+  bool copies_panels() const { return route_ == Route::kPackedAsNeeded || route_ == Route::kDecodedAsNeeded; }
+  Blocking choose_blocking() const;
+  ProductLoop choose_multiply() const;
   std::vector<Chunk> split_depth() const;
   void multiply(const Worker& worker, int64_t batch, int64_t first_row, int64_t first_column) const;
   Panels right_panels(const Worker& worker, int64_t batch, int64_t first_column, int64_t columns,

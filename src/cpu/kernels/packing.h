@@ -73,6 +73,7 @@ class ConstantOperand {
  public:
   static std::optional<ConstantOperand> find(const KernelSource& source, DType type);
 
+  ir::Value constant() const { return constant_; }
   const Strided& view() const { return view_; }
   // The store's copy in `layout`. The first time, fill(the operand's first element in the type, target) makes it.
   const std::byte* packed(Extents layout, int64_t bytes,
@@ -94,7 +95,7 @@ DType packed_type(const ir::Region& region);
 std::string packed_tactic(const ConstantOperand& weights);
 
 // The first number of a layout.
-enum Packing : int64_t { kProductPanels, kFilterPanels, kDepthwiseTaps, kWinogradPanels };
+enum Packing : int64_t { kProductPanels, kFilterPanels, kDepthwiseTaps, kWinogradPanels, kCodedPanels };
 
 // All the matrices, packed one after another.
 const std::byte* packed_panels(const ConstantOperand& operand, const Matrices& matrices, Packing packing);

@@ -20,10 +20,10 @@ Matrices matrices_of(const Strided& right) {
           right.extents[right.rank() - 2]};
 }
 
-GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, const std::byte* packed,
-                     Planner& planner) {
+// `problem` has only its packed weights, if any.
+GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, GemmProblem problem, Planner& planner) {
   const int last = region.anchor->rank() - 1;
-  GemmProblem problem{.packed = packed, .column_axis = last};
+  problem.column_axis = last;
   problem.take_right(schedule, region, last, planner);
   problem.right = matrices_of(problem.unpacked);
   problem.choose_loop(region, planner);
@@ -38,17 +38,28 @@ GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, con
   return problem;
 }
 
+Kernel product_kernel(const KernelSource& source, const std::string& tactic, const std::byte* packed,
+                      const std::optional<CodedPanels>& coded) {
+  return {"GEMM" + tactic,
+          [&schedule = source.schedule, &region = source.region, packed, coded](Planner& planner) {
+            return std::make_unique<GemmTask>(describe(schedule, region, {.packed = packed, .coded = coded}, planner),
+                                              region, planner);
+          },
+          packed != nullptr || coded};
+}
+
 }  // namespace
 
 Kernel compile_product(const KernelSource& source) {
-  auto weights = ConstantOperand::find(source, packed_type(source.region));
-  if (weights && suits_dots(matrices_of(weights->view()), weights->view().dtype, kMostDotRows + 1)) weights.reset();
-  const std::byte* packed = weights ? packed_panels(*weights, matrices_of(weights->view()), kProductPanels) : nullptr;
-  return {weights ? "GEMM" + packed_tactic(*weights) : "GEMM",
-          [&schedule = source.schedule, &region = source.region, packed](Planner& planner) {
-            return std::make_unique<GemmTask>(describe(schedule, region, packed, planner), region, planner);
-          },
-          weights.has_value()};
+  if (const auto coded = pack_coded(source)) {
+    return product_kernel(source, ", " + std::to_string(coded->coding.bits) + "-bit weights", nullptr, coded);
+  }
+  const auto weights = ConstantOperand::find(source, packed_type(source.region));
+  if (!weights || suits_dots(matrices_of(weights->view()), weights->view().dtype, kMostDotRows + 1)) {
+    return product_kernel(source, "", nullptr, {});
+  }
+  return product_kernel(source, packed_tactic(*weights),
+                        packed_panels(*weights, matrices_of(weights->view()), kProductPanels), {});
 }
 
 }  // namespace glowplug::cpu

@@ -32,6 +32,17 @@ struct Panels {
   Panels from(int64_t row, int64_t panel = 0) const { return {first.from(row, panel * step), step}; }
 };
 
+// Panels of small signed integers. Each lane holds a word of successive codes, the first lowest. After the words, each
+// block of the depth has a row of scales, and then perhaps one of zeros.
+struct Coding {
+  int bits = 0;  // 4 or 8
+  int64_t depth = 0;
+  int64_t block = 0;
+  bool has_zeros = false;
+
+  int64_t in_word() const { return 32 / bits; }
+};
+
 // out[row][column] = finish(sum over k of left[row][k] * right[k][column]), where k runs through the segments.
 struct PanelProduct {
   const std::byte* left = nullptr;
@@ -44,6 +55,7 @@ struct PanelProduct {
   const std::byte* next = nullptr;  // if the panels come from afar, the one that the next product starts with
   std::byte* scratch = nullptr;     // for the loops that copy their operands
   bool streams = false;             // `out` and the last addend are too large to be in the cache
+  const Coding* coding = nullptr;   // of `right`, for the loop that decodes it
 
   template <class T>
   const T* start_of(const Segment& segment, int64_t row) const {

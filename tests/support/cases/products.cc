@@ -60,6 +60,49 @@ void add_shapes(Cases& cases) {
                    }});
 }
 
+// [depth, columns], with a scale and perhaps a zero for each block of a column, stored in either order.
+ir::Value dequantized(CaseBuilder& b, const Extents& sides, DType type, int64_t block, bool has_zeros,
+                      bool transposes) {
+  const int64_t depth = sides[0];
+  const int64_t columns = sides[1];
+  const int64_t blocks = (depth + block - 1) / block;
+  const int64_t levels = int64_t{1} << bits_of(type);
+  const Fill codes = is_signed(type) ? integers(-levels / 2, levels / 2 - 1) : integers(0, levels - 1);
+  const auto stored = [&](int64_t rows) { return transposes ? Shape{columns, rows} : Shape{rows, columns}; };
+  const auto per_block = [&](const Fill& fill, DType kept_as) {
+    const ir::Value numbers =
+        b.weights(transposes ? Extents{columns, blocks, 1} : Extents{blocks, 1, columns}, fill, kept_as);
+    const ir::Value all =
+        b.broadcast(numbers, transposes ? Shape{columns, blocks, block} : Shape{blocks, block, columns});
+    return b.cast(b.slice(b.reshape(all, stored(blocks * block)), {0, 0}, {1, 1}, stored(depth)), kFloat32);
+  };
+  ir::Value steps = b.cast(b.weights(evaluate(stored(depth), {}), codes, type), kFloat32);
+  if (has_zeros) steps = b.map(kSub, {steps, per_block(codes, type)});
+  const ir::Value weights = b.map(kMul, {steps, per_block(normal(0, 0.25 / static_cast<double>(levels)), kFloat32)});
+  return transposes ? b.transpose(weights, {1, 0}) : weights;
+}
+
+void add_coded_weights(Cases& cases) {
+  for (const DType type : {kUint2, kInt4, kUint4, kInt8, kUint8}) {
+    cases.push_back(
+        {typed("product_with_coded_weights", type), {{1}, {2}, {3}, {4}, {5}, {70}}, [type](CaseBuilder& b) -> Values {
+           const auto times = [&](int64_t columns, int64_t block, bool has_zeros, bool transposes) {
+             const ir::Value weights = dequantized(b, {72, columns}, type, block, has_zeros, transposes);
+             return b.relu(b.sum(b.product(b.data({b.size(), 72}), weights), b.weights({columns})));
+           };
+           return {times(83, 16, true, true), times(64, 32, false, true), times(130, 32, true, false),
+                   times(70, 72, false, false)};
+         }});
+  }
+  cases.push_back({"sibling_products_with_coded_weights", {{1}, {9}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = b.data({1, b.size(), 1064});
+                     const ir::Value scattered = b.transpose(b.data({48, b.size()}), {1, 0});
+                     return {b.product(x, dequantized(b, {1064, 40}, kUint4, 32, true, true)),
+                             b.product(x, dequantized(b, {1064, 50}, kInt8, 48, false, false)),
+                             b.product(scattered, dequantized(b, {48, 64}, kInt4, 16, false, true))};
+                   }});
+}
+
 void add_types(Cases& cases) {
   for (const DType type : {kFloat16, kBfloat16, kFloat64, kInt32, kInt64}) {
     cases.push_back({typed("product", type), {{7}, {34}}, [type](CaseBuilder& b) -> Values {
@@ -155,6 +198,7 @@ void add_product_cases(Cases& cases) {
   add_shapes(cases);
   add_types(cases);
   add_quantised(cases);
+  add_coded_weights(cases);
   add_epilogues(cases);
 }
 

@@ -19,9 +19,23 @@ Expr fields(const Lowering& c, const Expr& bytes, int64_t bits) {
   return apply(ElementOp::kShiftRight, bytes.unsqueeze(bytes.rank()), shifts) & Dim((1 << bits) - 1);
 }
 
+// Stored bytes are seen in the narrow type that they hold, so that a product can read them where they lie.
+Expr codes_of(const Lowering& c, const Expr& bytes) {
+  const int64_t bits = bit_width(c);
+  require(bytes.dtype() == DType::kUint8, "expected packed uint8 data, got {}", name_of(bytes.dtype()));
+  if (bits == 8) return bytes;
+  Shape shape = bytes.shape();
+  shape.back() = shape.back() * (8 / bits);
+  const ir::Value flat = bytes.flatten().value();
+  const auto* stored = (flat->is<ir::Reshape>() ? flat->operands[0] : flat)->as<ir::Constant>();
+  if (stored == nullptr) return fields(c, bytes, bits).reshape(shape);
+  const Tensor& data = stored->tensor;
+  return c.constant({bits == 4 ? DType::kUint4 : DType::kUint2, {data.size() * (8 / bits)}, data.data(), data.owner()})
+      .reshape(shape);
+}
+
 Expr unpack(const Lowering& c, const Expr& bytes, const Dim& count) {
-  const Expr all = fields(c, bytes, bit_width(c));
-  return all.regroup(bytes.rank() - 1, 2, {all.size(-2) * all.size(-1)}).slice(-1, 0, count).cast(DType::kFloat32);
+  return codes_of(c, bytes).slice(-1, 0, count).cast(DType::kFloat32);
 }
 
 void matmul_n_bits(Lowering& c) {
