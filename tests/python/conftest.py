@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -32,6 +33,12 @@ def _in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _with_the_same_numbers():
     restart_numbers()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _with_ctrl_c():
+    """A background job starts with it ignored, and so would its children."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from single_node import Node, assert_agree, floats, integers, restart_numbers
+from single_node import Node, assert_agree, floats, integers
 from support import program_json
 
 DEPTH, COLUMNS, BLOCK = 96, 70, 32
@@ -31,7 +31,6 @@ def tactic_of(case):
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("has_zeros", [False, True])
 def test_matmul_n_bits(rows, bits, has_zeros):
-    restart_numbers()
     case = n_bits(rows, bits, has_zeros)
     case.model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = DEPTH
     assert_agree(case.run("cpu"), case.by_onnxruntime())
@@ -40,7 +39,6 @@ def test_matmul_n_bits(rows, bits, has_zeros):
 
 @pytest.mark.parametrize(("dtype", "bits"), [(ml_dtypes.int4, 4), (np.int8, 8)])
 def test_dequantized_blocks(dtype, bits):
-    restart_numbers()
     codes, scales = integers(np.int8, DEPTH, COLUMNS, low=-8, high=7), floats(BLOCKS, COLUMNS, scale=0.1)
     case = Node("DequantizeLinear", codes.astype(dtype), scales, weights=[0, 1], axis=0, block_size=BLOCK)
     graph = case.model.graph

@@ -36,11 +36,9 @@ def test_terminate_ends_a_run_until_it_is_cleared(load):
 
 def test_ctrl_c_ends_an_endless_loop(load):
     session = load(LOOP)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         session.run(None, FOREVER)
-    signal.signal(signal.SIGINT, previous)
     assert_same(session.run(None, {"x": A, "turns": 3})[0], -A)
 
 

@@ -25,23 +25,23 @@ HWY_INLINE Vector upper_halves(Vector first, Vector second) {
 }
 
 // Both sides pair element i of a step with element 16 + i, which takes the fewest instructions.
-template <class Format>
-struct FloatPanels {
+template <class Terms>
+struct FloatPanels : Terms {
   using Left = float;
   static constexpr int64_t kLeftPerRow = 1;  // of a panel
   static constexpr int64_t kStepDepth = 2 * amx::kRows;
 
   HWY_INLINE static void left(const float* from, int64_t count, std::byte* to) {
-    Format::write(load(from, count), count > kLanes ? load(from + kLanes, count - kLanes) : splat(0), to);
+    Terms::write(load(from, count), count > kLanes ? load(from + kLanes, count - kLanes) : splat(0), to);
   }
   HWY_INLINE static void right(Tile panel, int64_t row, int64_t depth, std::byte* to) {
     const auto read = [&](int64_t at) GLOWPLUG_INLINE { return at < depth ? load(panel.row<float>(at)) : splat(0); };
-    Format::write(read(row), read(row + amx::kRows), to);
+    Terms::write(read(row), read(row + amx::kRows), to);
   }
 };
 
 // Three terms hold an fp32 exactly, and the three smallest of the nine products are below fp32's rounding.
-struct SplitFloats : FloatPanels<SplitFloats> {
+struct SplitTerms {
   static constexpr int kTerms = 3;
   // The unit takes a subnormal number for 0, and after this factor no term is one.
   static constexpr float kFactor = 0x1p24F;
@@ -59,7 +59,7 @@ struct SplitFloats : FloatPanels<SplitFloats> {
   }
 };
 
-struct RoundedFloats : FloatPanels<RoundedFloats> {
+struct RoundedTerm {
   static constexpr int kTerms = 1;
 
   HWY_INLINE static void write(Vector first, Vector second, std::byte* to) {
@@ -71,6 +71,9 @@ struct RoundedFloats : FloatPanels<RoundedFloats> {
     write_term(hn::BitCast(kFloats, hn::TableLookupLanes(rounded, hn::IndicesFromVec(places, order))), to);
   }
 };
+
+using SplitFloats = FloatPanels<SplitTerms>;
+using RoundedFloats = FloatPanels<RoundedTerm>;
 
 // The panels are already as the unit wants them.
 struct BundledPanels {
