@@ -33,6 +33,7 @@ constexpr std::array<Nesting, 8> kNestings{{
 }};
 constexpr uint64_t kRawDataField = 9;
 constexpr uint64_t kExternalDataField = 13;
+constexpr uint64_t kFloatsField = 7;  // of an attribute; its integers and strings are the next two
 
 std::string_view take(std::string_view& bytes, uint64_t count) {
   if (count > bytes.size()) {
@@ -83,6 +84,10 @@ std::string rewrite(std::string_view bytes, Message message, int depth, std::vec
     const uint64_t tag = take_varint(bytes);
     const uint64_t field = tag >> 3;
     const std::string_view payload = take_payload(bytes, tag);
+    // Such a list has a field for each of perhaps millions of elements, and no tensor beside it.
+    if (message == Message::kAttribute && field >= kFloatsField && field <= kFloatsField + 2) {
+      return result.append(start, bytes.data() + bytes.size());
+    }
     const bool is_large = payload.size() >= kSmallestSkipped;
     const auto* nesting =
         std::ranges::find_if(kNestings, [&](const Nesting& n) { return n.outer == message && n.field == field; });

@@ -1,11 +1,13 @@
 #include "cpu/kernels/blocking.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace glowplug::cpu {
 namespace {
 
-// A chunk of a panel, and the next as it arrives, stay in the second-level cache.
+// A chunk of a panel, and the next as it arrives, stay in the second-level cache. Narrow panels go twice as deep.
 constexpr int64_t kChunkDepth = 512;
 // Enough rows to hide the time that weights take to come from memory, and few enough for their sums to stay close.
 constexpr int64_t kMostBlockRows = 44 * kTileRows;
@@ -20,6 +22,12 @@ constexpr int64_t kAmxSums = 48 << 10;
 constexpr int64_t kAmxMostRows = 128;
 // The unit lowers the core's clock for a while, so a small gain is a loss.
 constexpr double kAmxMostShare = 0.88;
+
+// Each panel reads the block's rows again, so they too must stay in the second-level cache.
+int64_t rows_that_stay(int64_t chunk_depth) {
+  static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE) * 3 / 8;
+  return std::clamp(bytes / (std::max<int64_t>(chunk_depth, 1) * kFloatBytes), 4 * kLeastBlockRows, kMostBlockRows);
+}
 
 // Measured, in the time of one multiply-add of two vectors, for one row of the panels.
 double amx_cost(const AmxLoop& loop, int64_t rows, int64_t columns, int64_t depth) {
@@ -61,10 +69,12 @@ Blocking vector_blocking(const ProductSizes& sizes, bool has_whole_panels, bool 
                              ? kBandColumns
                              : round_up(even_part(divide_up(columns, threads), kWidestBand), kBandColumns);
   const int64_t band_columns = whole_rows ? columns : std::min(columns, widest);
-  const int64_t most_rows =
-      whole_rows ? std::clamp(kWholeRowsElements / columns, 2 * kLeastBlockRows, kMostBlockRows) : kMostBlockRows;
+  const bool goes_deep = has_whole_panels && panel_loop(DType::kFloat32).width < kBandColumns;
+  const int64_t chunk_depth = even_part(depth, goes_deep ? 2 * kChunkDepth : kChunkDepth);
+  int64_t most_rows = has_whole_panels ? rows_that_stay(chunk_depth) : kMostBlockRows;
+  if (whole_rows) most_rows = std::clamp(kWholeRowsElements / columns, 2 * kLeastBlockRows, most_rows);
   return {choose_block_rows(rows, most_rows, batches * divide_up(columns, band_columns), threads), band_columns,
-          even_part(depth, kChunkDepth)};
+          chunk_depth};
 }
 
 std::optional<Blocking> amx_blocking(const ProductSizes& sizes, const AmxLoop& loop) {

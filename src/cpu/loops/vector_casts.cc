@@ -50,13 +50,14 @@ void from_bytes(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
       });
 }
 
-void integers_to_bytes(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
-  cast_rows<uint32_t, uint8_t>(
-      DType::kInt32, DType::kUint8, *operands, out, rows, columns, [](const uint32_t* x, uint8_t* y) GLOWPLUG_INLINE {
-        const hn::Rebind<uint8_t, Floats> bytes;
-        hn::StoreU(hn::TruncateTo(bytes, hn::LoadU(hn::RebindToUnsigned<Floats>(), x)), bytes, y);
-        return true;
-      });
+template <class To, DType kTo>
+void narrow_integers(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
+  cast_rows<uint32_t, To>(DType::kInt32, kTo, *operands, out, rows, columns,
+                          [](const uint32_t* x, To* y) GLOWPLUG_INLINE {
+                            const hn::Rebind<To, Floats> narrow;
+                            hn::StoreU(hn::TruncateTo(narrow, hn::LoadU(hn::RebindToUnsigned<Floats>(), x)), narrow, y);
+                            return true;
+                          });
 }
 
 void integers_to_floats(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
@@ -119,7 +120,8 @@ ElementLoop vector_cast_loop(DType from, DType to) {
   if (from == kBfloat16) return from_bf16;
   if (from == kInt8) return from_bytes<int8_t, kInt8>;
   if (from == kUint8) return from_bytes<uint8_t, kUint8>;
-  if (from == kInt32 && (to == kInt8 || to == kUint8)) return integers_to_bytes;
+  if (from == kInt32 && (to == kInt8 || to == kUint8)) return narrow_integers<uint8_t, kUint8>;
+  if (from == kInt32 && (to == kInt16 || to == kUint16)) return narrow_integers<uint16_t, kUint16>;
   if (from == kInt32 && to == kFloat32) return integers_to_floats;
   if (from != kFloat32) return nullptr;
   switch (to) {

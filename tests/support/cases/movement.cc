@@ -64,6 +64,13 @@ void add_gathers(Cases& cases) {
                    b.gather(x, pair, {{indices(0), axis(1), indices(1)}}, {13, 9})};
          }});
   }
+  cases.push_back({"gather_of_close_neighbours", {{3}, {50}}, [](CaseBuilder& b) -> Values {
+                     const auto from = [&](const Fill& places) {
+                       const ir::Value columns = b.data({1, 37}, places, kInt64);
+                       return b.gather(b.data({b.size(), 20}), {columns}, {{axis(0), indices(0)}}, {b.size(), 37});
+                     };
+                     return {from(cycle({2, 2, 3, 5})), from(integers(-4, -1)), from(integers(0, 19))};
+                   }});
   cases.push_back({"gather_of_a_gather", {{8}, {33}}, [](CaseBuilder& b) -> Values {
                      const ir::Value rows = rows_of(b, b.weights({6, 1}, integers(0, 9), kInt64),
                                                     b.data({b.size(), 1}, integers(0, 5), kInt64));
