@@ -1,11 +1,16 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(glowplug VERSION 0.1.0 LANGUAGES CXX)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "Glowplug needs GCC 16 or later, but ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}. "
+                      "Name another compiler in CXX, and remove the build folder.")
+endif()
 
 option(GLOWPLUG_BUILD_TESTS "Build the unit tests" ON)
 option(GLOWPLUG_BUILD_PYTHON "Build the Python package" OFF)
 set(GLOWPLUG_SANITIZE "" CACHE STRING "The sanitizers to build with, as in address,undefined")
 
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

@@ -6,21 +6,21 @@ from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
 
-# A build is named where a C++ library is loaded at run time: these ones work with GCC 12's libstdc++.
 PACKAGES = [
-    "libonnx ==1.22.0 hd8ccbc4_2",
-    "libprotobuf ==7.35.1 h622638d_3",
-    "libabseil ==20260526.0 cxx17_h0dc7533_3",
-    "libhwy ==1.4.0 h57c4cff_2",
-    "fmt ==12.1.0 h76c4fd7_1",
-    "gtest ==1.15.2 h434a139_0",
     "cli11 2.7.*",
-    "cuda-cudart-dev 13.0.*",
-    "cuda-nvrtc-dev 13.0.*",
+    "fmt 12.1.*",  # what spdlog is built for
+    "gtest 1.18.*",
+    "libabseil 20260526.*",
+    "libhwy 1.4.*",
+    "libonnx 1.22.*",
+    "libprotobuf 7.35.*",
     "nlohmann_json 3.12.*",
-    "onnxruntime-cpp ==1.24.2 hc421db2_0_cpu",  # for its headers
     "spdlog 1.17.*",
     "xxhash 0.8.*",
+    # These are for their headers, which must ask no more than the oldest releases that Glowplug runs beside.
+    "cuda-cudart-dev 13.0.*",
+    "cuda-nvrtc-dev 13.0.*",
+    "onnxruntime-cpp 1.24.* *_cpu",
 ]
 # The system's own are used: a second libstdc++ in a Python process crashes it.
 COMPILER_RUNTIMES = ("libstdcxx", "libgcc", "libgomp", "_openmp")

@@ -13,5 +13,5 @@ class Peaks:
     @staticmethod
     def measure(threads: int, folder: Path) -> "Peaks":
         program, source = folder.absolute() / "peaks", Path(__file__).with_suffix(".cc")
-        subprocess.run(["c++", "-std=c++20", "-O3", "-march=native", "-pthread", source, "-o", program], check=True)
+        subprocess.run(["c++", "-std=c++23", "-O3", "-march=native", "-pthread", source, "-o", program], check=True)
         return Peaks(*map(float, subprocess.check_output([program, str(threads)]).split()))

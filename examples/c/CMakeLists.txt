@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(glowplug_examples LANGUAGES C CXX)
 
 find_package(glowplug 0.1 REQUIRED)
