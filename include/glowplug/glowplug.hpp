@@ -72,8 +72,8 @@ struct Input {
       : name(std::move(name)), dtype(dtype), shape(std::move(shape)), data(data), memory(memory) {}
 
   template <std::ranges::contiguous_range Values>
-  requires(kDType<std::ranges::range_value_t<Values>> != 0)
-      Input(std::string input_name, const Values& values, std::vector<int64_t> sizes)
+    requires(kDType<std::ranges::range_value_t<Values>> != 0)
+  Input(std::string input_name, const Values& values, std::vector<int64_t> sizes)
       : Input(std::move(input_name), kDType<std::ranges::range_value_t<Values>>, std::move(sizes), std::data(values)) {
     if (std::size(values) != count_elements(shape)) {
       throw Exception(GLOWPLUG_INVALID_ARGUMENT, "input '" + name + "' has " + std::to_string(std::size(values)) +

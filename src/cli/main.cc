@@ -55,8 +55,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   command.add_option_function<std::vector<std::string>>("--option", apply, "Set an option from the list below")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
-  command.add_flag_callback(
-      "-v,--verbose", [] { set_log_level(LogLevel::kVerbose); }, "Log what is compiled, and why");
+  command.add_flag_callback("-v,--verbose", [] { set_log_level(LogLevel::kVerbose); }, "Log what is compiled, and why");
   command.footer(options_help());
   return command;
 }

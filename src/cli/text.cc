@@ -27,8 +27,7 @@ std::string lower_case(std::string_view text) {
 
 std::string one_line(std::string_view text) {
   std::string line(trim(text));
-  std::ranges::replace_if(
-      line, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, ' ');
+  std::ranges::replace_if(line, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, ' ');
   return line;
 }
 

@@ -84,7 +84,10 @@ struct Attributes {
   }
   std::string operator()(const Sort& p) const { return fmt::format("descending={}", p.descending); }
   template <class P>
-  requires std::is_empty_v<P> std::string operator()(const P& /*unused*/) const { return {}; }
+    requires std::is_empty_v<P>
+  std::string operator()(const P& /*unused*/) const {
+    return {};
+  }
 };
 
 std::string contents(const Tensor& tensor) {

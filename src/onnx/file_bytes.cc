@@ -38,7 +38,7 @@ FileBytes::Descriptor::~Descriptor() {
 
 FileBytes::FileBytes(const std::filesystem::path& path) : path_(path.string()) {
   Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  struct stat status {};
+  struct stat status{};
   if (file.number < 0 || fstat(file.number, &status) != 0) fail_to_read(path_);
   if (status.st_size <= kLargestCopiedFile) {
     copy_ = read_to_end(file.number, status.st_size, path_);
@@ -58,7 +58,7 @@ FileBytes::~FileBytes() {
 
 void FileBytes::check_unchanged() const {
   if (mapped_.number < 0) return;
-  struct stat status {};
+  struct stat status{};
   if (fstat(mapped_.number, &status) != 0) fail_to_read(path_);
   if (status.st_size != view_.size() || modified_ != std::pair{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}) {
     fail(ErrorKind::kInvalidModel, "'{}' has been written to since it was loaded; load the model again", path_);

@@ -74,9 +74,8 @@ Devices::Devices(Options options, const std::shared_ptr<gpu::Bundle>& bundle)
 Provider& Devices::provider(Device device) {
   if (device == Device::kGpu) return *gpu_;
   // Beside a GPU, the CPU is where nodes go to be exact.
-  std::call_once(cpu_made_, [&] {
-    cpu_ = cpu::make_provider({options_.threads, gpu_ ? Precision::kFp32 : options_.precision});
-  });
+  std::call_once(cpu_made_,
+                 [&] { cpu_ = cpu::make_provider({options_.threads, gpu_ ? Precision::kFp32 : options_.precision}); });
   return *cpu_;
 }
 

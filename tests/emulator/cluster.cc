@@ -58,8 +58,7 @@ void Cluster::run_threads(void* const* arguments, bool backwards) {
     launch_.entry->run(this, arguments);
     end_thread();
   };
-  fibers_.run(
-      alive_, backwards, body, [&](int thread) { resume(thread); }, [&] { let_one_thing_happen(); });
+  fibers_.run(alive_, backwards, body, [&](int thread) { resume(thread); }, [&] { let_one_thing_happen(); });
   if (!transfers_.empty()) fault("the block ended with a transfer to its shared memory under way");
 }
 

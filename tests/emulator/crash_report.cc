@@ -31,7 +31,7 @@ void crash(const std::string& module, const std::string& problem) {
 }
 
 CrashHandler::CrashHandler(void (*handler)(int)) {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = handler;
   for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &action, &previous_[i]);
 }

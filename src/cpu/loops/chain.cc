@@ -58,9 +58,8 @@ HWY_INLINE void store_as_bytes(Vector values, uint8_t* to, int64_t count) {
 template <int kRows, int kVectors>
 HWY_INLINE void run_tile(Tile in, std::span<const Link> links, Tile out, ChainEnds ends, int64_t first_row,
                          int64_t column, int64_t count = kLanes) {
-  const auto place = [&]<class T = float>(Tile whole, int row, int vector, T = {}) GLOWPLUG_INLINE {
-    return whole.row<T>(first_row + row) + column + vector * kLanes;
-  };
+  const auto place = [&]<class T = float>(Tile whole, int row, int vector, T = {})
+                         GLOWPLUG_INLINE { return whole.row<T>(first_row + row) + column + vector * kLanes; };
   RegisterTile<kRows, kVectors> tile;
   const auto load_integers = [&](auto type) GLOWPLUG_INLINE {
     tile.for_each([&](Vector& x, int row, int vector)

@@ -16,8 +16,7 @@ void loop_over(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
     for (int64_t row = 0; row < rows; ++row)
       run_row(out.row<Result>(row), operands[kIndex].template row<Operand>(row)...);
-  }
-  (std::index_sequence_for<Operand...>());
+  }(std::index_sequence_for<Operand...>());
 }
 
 }  // namespace glowplug::cpu

@@ -71,7 +71,7 @@ class WarpgroupAttentionMath {
     wgmma_begin();
     UNROLL for (int step = 0; step < kSteps; ++step) {
       UNROLL for (int panel = 0; panel < Tiles::kValueBlocks / 8; ++panel) {
-        wgmma_transposed<Element>(reinterpret_cast<float(&)[8][4]>(sums[panel * 8]), a[step],
+        wgmma_transposed<Element>(reinterpret_cast<float (&)[8][4]>(sums[panel * 8]), a[step],
                                   b + (panel * Tiles::kKeys + step * 16) * kRowBytes / 16);
       }
     }

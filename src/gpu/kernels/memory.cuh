@@ -86,7 +86,7 @@ DEVICE T narrow(Computed<T> x) {
 }
 
 // N elements as they lie in memory. Narrow floats stay two to a register until they are used.
-template <class T, int N, bool kPaired = kNarrowFloat<T>&& N % 2 == 0>
+template <class T, int N, bool kPaired = kNarrowFloat<T> && N % 2 == 0>
 struct Stored {
   Pack<T, N> elements;
   DEVICE Computed<T> operator[](int lane) const { return widen(elements[lane]); }

@@ -120,7 +120,7 @@ template <int kWords>
 DEVICE Pack<u32, kWords> load_now(const void* address) {
   Pack<u32, kWords> x;
 #define GLOWPLUG_LOAD(shape, operands, ...) \
-  asm volatile("ld.global" shape operands:__VA_ARGS__ : "l"(address) : "memory")
+  asm volatile("ld.global" shape operands : __VA_ARGS__ : "l"(address) : "memory")
   if constexpr (kWords == 4) {
     GLOWPLUG_LOAD(".v4.u32", " {%0,%1,%2,%3}, [%4];", "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3]));
   } else if constexpr (kWords == 2) {

@@ -40,9 +40,7 @@ Complex by_splitting(const Lowering& c, const Complex& x, int64_t height, int64_
     });
   };
   Complex y = transform_rows(c, transposed(x, height, width), sign);
-  y = times(y.both([&](const Expr& e) {
-    return e.reshape({rows, width, height});
-  }),
+  y = times(y.both([&](const Expr& e) { return e.reshape({rows, width, height}); }),
             turns(c, width, height, height * width, sign));
   y = transform_rows(c, transposed(y, width, height), sign);
   return transposed(y, height, width).both([&](const Expr& e) { return e.reshape({rows, height * width}); });

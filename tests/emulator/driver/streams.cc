@@ -160,9 +160,9 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 // These are the versions that every driver of CUDA 12 has.
 #undef cuStreamUpdateCaptureDependencies
-extern "C" [[gnu::visibility("default")]] CUresult cuStreamUpdateCaptureDependencies(CUstream stream,
-                                                                                     CUgraphNode* nodes, size_t count,
-                                                                                     unsigned flags) {
+extern "C"
+    [[gnu::visibility("default")]] CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode* nodes,
+                                                                              size_t count, unsigned flags) {
   GLOWPLUG_ENTER_CONTEXT();
   if (!is_capturing(stream)) return CUDA_ERROR_ILLEGAL_STATE;
   if (flags != CU_STREAM_SET_CAPTURE_DEPENDENCIES) return CUDA_ERROR_NOT_SUPPORTED;

@@ -65,14 +65,14 @@ GraphCase casts_from(DType type) {
 }
 
 GraphCase small_type(DType type) {
-  return {
-      typed("moves_and_casts", type), fixed(),
-      [type](CaseBuilder& b) -> Values {
-        const ir::Value stored = b.data({5, 7}, normal(1, 3), type);
-        const ir::Value moved = b.concat({b.transpose(stored, {1, 0}), b.cast(b.data({2, 5}, normal(0, 4)), type)}, 0);
-        return {moved, b.cast(moved, kFloat32), b.cast(b.data({kEdgeValues}, edge_values()), type)};
-      },
-      GraphCase::Kind::kEdgeValues};
+  return {typed("moves_and_casts", type), fixed(),
+          [type](CaseBuilder& b) -> Values {
+            const ir::Value stored = b.data({5, 7}, normal(1, 3), type);
+            const ir::Value moved =
+                b.concat({b.transpose(stored, {1, 0}), b.cast(b.data({2, 5}, normal(0, 4)), type)}, 0);
+            return {moved, b.cast(moved, kFloat32), b.cast(b.data({kEdgeValues}, edge_values()), type)};
+          },
+          GraphCase::Kind::kEdgeValues};
 }
 
 }  // namespace
@@ -117,11 +117,11 @@ void add_elementwise_cases(Cases& cases) {
                      return {b.map(kSelect, {lower, b.data({b.size(), b.size()}), b.scalar(kFloat32, -kInfinity)}),
                              lower, b.sum(sizes, b.data({3}, integers(0, 9), kInt64))};
                    }});
-  cases.push_back(
-      {"image_to_planes", {{9}, {50}}, [](CaseBuilder& b) -> Values {
-         const ir::Value planes = b.transpose(b.data({2, b.size(), 31, 3}, integers(0, 255), kUint8), {0, 3, 1, 2});
-         return {b.map(kSub, {b.with_scalar(kDiv, b.cast(planes, kFloat32), 255), b.weights({3, 1, 1})})};
-       }});
+  cases.push_back({"image_to_planes", {{9}, {50}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value planes =
+                         b.transpose(b.data({2, b.size(), 31, 3}, integers(0, 255), kUint8), {0, 3, 1, 2});
+                     return {b.map(kSub, {b.with_scalar(kDiv, b.cast(planes, kFloat32), 255), b.weights({3, 1, 1})})};
+                   }});
 }
 
 }  // namespace glowplug::testing

@@ -19,24 +19,24 @@ void add_views(Cases& cases) {
                        return {b.transpose(x, {0, 2, 1}), b.transpose(x, {1, 0, 2}), b.transpose(x, {2, 1, 0})};
                      }});
   }
-  cases.push_back(
-      {"slices", {{9}, {40}}, [](CaseBuilder& b) -> Values {
-         const ir::Value x = b.data({4, b.size(), 21});
-         const ir::Value reversed = b.slice(x, {3, b.size() - 1, 20}, {-1, -1, -3}, {4, b.size(), 7});
-         return {reversed, b.map(kNeg, {b.slice_axis(x, 1, 1, floor_div(b.size(), 2), 2)}), b.slice_axis(x, 2, 5, 0)};
-       }});
-  cases.push_back(
-      {"reshape_of_a_transpose", {{5}, {1}, {34}}, [](CaseBuilder& b) -> Values {
-         const ir::Value shuffled = b.transpose(b.map(kAbs, {b.data({b.size(), 2, 3, 4, 2})}), {0, 3, 1, 4, 2});
-         return {b.sum(b.reshape(shuffled, {b.size() * 8, 6}), b.weights({6}))};
-       }});
-  cases.push_back(
-      {"concatenations", {{3}, {0}, {1}, {45}}, [](CaseBuilder& b) -> Values {
-         const ir::Value x = b.data({2, b.size(), 5});
-         const ir::Value padded =
-             b.concat({b.weights({2, 1, 5}), b.relu(x), b.broadcast(b.scalar(kFloat32, 7), {2, 2, 5})}, 1);
-         return {b.with_scalar(kMul, padded, 2), b.concat({x, b.data({2, b.size(), 0}), b.data({2, b.size(), 1})}, 2)};
-       }});
+  cases.push_back({"slices", {{9}, {40}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = b.data({4, b.size(), 21});
+                     const ir::Value reversed = b.slice(x, {3, b.size() - 1, 20}, {-1, -1, -3}, {4, b.size(), 7});
+                     return {reversed, b.map(kNeg, {b.slice_axis(x, 1, 1, floor_div(b.size(), 2), 2)}),
+                             b.slice_axis(x, 2, 5, 0)};
+                   }});
+  cases.push_back({"reshape_of_a_transpose", {{5}, {1}, {34}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value shuffled =
+                         b.transpose(b.map(kAbs, {b.data({b.size(), 2, 3, 4, 2})}), {0, 3, 1, 4, 2});
+                     return {b.sum(b.reshape(shuffled, {b.size() * 8, 6}), b.weights({6}))};
+                   }});
+  cases.push_back({"concatenations", {{3}, {0}, {1}, {45}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = b.data({2, b.size(), 5});
+                     const ir::Value padded =
+                         b.concat({b.weights({2, 1, 5}), b.relu(x), b.broadcast(b.scalar(kFloat32, 7), {2, 2, 5})}, 1);
+                     return {b.with_scalar(kMul, padded, 2),
+                             b.concat({x, b.data({2, b.size(), 0}), b.data({2, b.size(), 1})}, 2)};
+                   }});
   cases.push_back({"strings", {{4}, {0}, {19}}, [](CaseBuilder& b) -> Values {
                      const ir::Value x = b.data({b.size(), 3}, integers(0, 2), kString);
                      const ir::Value both = b.concat({x, rows_of(b, b.weights({4, 3}, integers(0, 2), kString),
@@ -49,20 +49,20 @@ void add_views(Cases& cases) {
 }
 
 void add_gathers(Cases& cases) {
-  cases.push_back(
-      {"embedding", {{7}, {0}, {1}, {130}}, [](CaseBuilder& b) -> Values {
-         const ir::Value words = rows_of(b, b.weights({50, 36}), b.data({b.size(), 1}, integers(-50, 49), kInt64));
-         return {b.sum(words, b.slice_axis(b.weights({200, 36}), 0, 0, b.size()))};
-       }});
+  cases.push_back({"embedding", {{7}, {0}, {1}, {130}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value words =
+                         rows_of(b, b.weights({50, 36}), b.data({b.size(), 1}, integers(-50, 49), kInt64));
+                     return {b.sum(words, b.slice_axis(b.weights({200, 36}), 0, 0, b.size()))};
+                   }});
   for (const DType type : {kFloat32, kInt8, kInt64}) {
-    cases.push_back(
-        {typed("gathers", type), {{6}, {41}}, [type](CaseBuilder& b) -> Values {
-           const ir::Value x = b.data({b.size(), 9, 5}, integers(-99, 99), type);
-           const ir::Value last = b.data({b.size(), 9, 11}, integers(-5, 4), kInt32);
-           const Values pair = {b.data({13, 1}, integers(0, 5), kInt64), b.data({13, 1}, integers(-5, 4), kInt64)};
-           return {b.gather(x, {last}, {{axis(0), axis(1), indices(0)}}, last->shape),
-                   b.gather(x, pair, {{indices(0), axis(1), indices(1)}}, {13, 9})};
-         }});
+    cases.push_back({typed("gathers", type), {{6}, {41}}, [type](CaseBuilder& b) -> Values {
+                       const ir::Value x = b.data({b.size(), 9, 5}, integers(-99, 99), type);
+                       const ir::Value last = b.data({b.size(), 9, 11}, integers(-5, 4), kInt32);
+                       const Values pair = {b.data({13, 1}, integers(0, 5), kInt64),
+                                            b.data({13, 1}, integers(-5, 4), kInt64)};
+                       return {b.gather(x, {last}, {{axis(0), axis(1), indices(0)}}, last->shape),
+                               b.gather(x, pair, {{indices(0), axis(1), indices(1)}}, {13, 9})};
+                     }});
   }
   cases.push_back({"gather_of_close_neighbours", {{3}, {50}}, [](CaseBuilder& b) -> Values {
                      const auto from = [&](const Fill& places) {
@@ -78,13 +78,13 @@ void add_gathers(Cases& cases) {
                    }});
   // Each has one bad value, since a provider may report any.
   for (const int bad : {5, -6}) {
-    cases.push_back(
-        {bad > 0 ? "gather_past_the_end" : "gather_before_the_start",
-         {{4}, {3000}},
-         [bad](CaseBuilder& b) -> Values {
-           return {rows_of(b, b.weights({5, 40}), b.data({b.size(), 1}, cycle({0, 4, 1.0 * bad, -5}), kInt64))};
-         },
-         GraphCase::Kind::kBadIndex});
+    cases.push_back({bad > 0 ? "gather_past_the_end" : "gather_before_the_start",
+                     {{4}, {3000}},
+                     [bad](CaseBuilder& b) -> Values {
+                       return {
+                           rows_of(b, b.weights({5, 40}), b.data({b.size(), 1}, cycle({0, 4, 1.0 * bad, -5}), kInt64))};
+                     },
+                     GraphCase::Kind::kBadIndex});
   }
   cases.push_back({"gather_far_out_of_range", fixed(),
                    [](CaseBuilder& b) -> Values {

@@ -17,28 +17,27 @@ void add_shapes(Cases& cases) {
                      }});
   }
   // The terms do not cancel, since a lone result near zero has a large relative error.
-  cases.push_back(
-      {"product_with_one_column", {{13}, {1}, {131}}, [](CaseBuilder& b) -> Values {
-         return {b.product(b.data({b.size(), 19}, normal(1, 0.25)), b.weights({19, 1}, normal(0.25, 0.25)))};
-       }});
+  cases.push_back({"product_with_one_column", {{13}, {1}, {131}}, [](CaseBuilder& b) -> Values {
+                     return {
+                         b.product(b.data({b.size(), 19}, normal(1, 0.25)), b.weights({19, 1}, normal(0.25, 0.25)))};
+                   }});
   cases.push_back({"product_of_inputs",
                    {{13, 21, 70}, {1, 64, 128}, {5, 0, 7}, {3, 4, 0}, {1, 1, 1}, {20, 600, 17}, {280, 9, 33}},
                    [](CaseBuilder& b) -> Values {
                      return {b.product(b.data({b.size(0), b.size(1)}), b.data({b.size(1), b.size(2)}))};
                    }});
-  cases.push_back(
-      {"product_of_dots", {{1, 37}, {3, 9}, {9, 2}}, [](CaseBuilder& b) -> Values {
-         const ir::Value y = b.product(b.data({2, b.size(0), 43}), b.transpose(b.data({2, b.size(1), 43}), {0, 2, 1}));
-         return {b.relu(b.sum(y, b.data({b.size(1)})))};
-       }});
+  cases.push_back({"product_of_dots", {{1, 37}, {3, 9}, {9, 2}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value y =
+                         b.product(b.data({2, b.size(0), 43}), b.transpose(b.data({2, b.size(1), 43}), {0, 2, 1}));
+                     return {b.relu(b.sum(y, b.data({b.size(1)})))};
+                   }});
   cases.push_back({"product_with_computed_weights", {{5}}, [](CaseBuilder& b) -> Values {
                      const ir::Value levels = b.cast(b.weights({3, 32, 70}, integers(-8, 7), kInt4), kFloat32);
                      const ir::Value scaled = b.map(kMul, {b.sum(levels, b.weights({70})), b.weights({3, 1, 70})});
                      return {b.product(b.data({b.size(), 96}), b.reshape(scaled, {96, 70}))};
                    }});
-  cases.push_back({"product_over_nothing", fixed(), [](CaseBuilder& b) -> Values {
-                     return {linear(b, b.data({5, 0}), 9)};
-                   }});
+  cases.push_back(
+      {"product_over_nothing", fixed(), [](CaseBuilder& b) -> Values { return {linear(b, b.data({5, 0}), 9)}; }});
   cases.push_back({"product_of_transposes", {{10, 35}, {67, 2}}, [](CaseBuilder& b) -> Values {
                      const ir::Value left = b.transpose(b.data({27, b.size(0)}), {1, 0});
                      return {b.product(left, b.transpose(b.data({b.size(1), 27}), {1, 0})),
@@ -150,27 +149,27 @@ void add_quantised(Cases& cases) {
          return {b.product(x, b.concat({by_column(kInt8, 0), by_column(kInt8, 0)}, 1)),
                  b.product(x, by_column(kUint8, 150)), b.product(x, b.transpose(x, {0, 2, 1}))};
        }});
-  cases.push_back(
-      {"quantised_convolutions", {{7}}, [](CaseBuilder& b) -> Values {
-         const ir::Value x = dequantised(b, b.data({2, 32, b.size(), 6}, integers(-128, 127), kInt8),
-                                         b.scalar(kInt8, -100), b.scalar(kFloat32, 0.05));
-         const auto convolved = [&](const Extents& filters, int64_t pad, int64_t groups) {
-           const ir::Value weights = dequantised(b, b.weights(filters, integers(-127, 127), kInt8), b.scalar(kInt8, 0),
-                                                 b.weights({filters[0], 1, 1, 1}));
-           return b.convolution(x, weights, {{{1, 1}, {1, 1}, {pad, pad}}, groups}, {b.size(), 6});
-         };
-         // Smaller filters would be folded into floats.
-         return {convolved({24, 32, 3, 3}, 1, 1), convolved({40, 32, 1, 1}, 0, 1), convolved({32, 1, 7, 7}, 3, 32)};
-       }});
+  cases.push_back({"quantised_convolutions", {{7}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = dequantised(b, b.data({2, 32, b.size(), 6}, integers(-128, 127), kInt8),
+                                                     b.scalar(kInt8, -100), b.scalar(kFloat32, 0.05));
+                     const auto convolved = [&](const Extents& filters, int64_t pad, int64_t groups) {
+                       const ir::Value weights = dequantised(b, b.weights(filters, integers(-127, 127), kInt8),
+                                                             b.scalar(kInt8, 0), b.weights({filters[0], 1, 1, 1}));
+                       return b.convolution(x, weights, {{{1, 1}, {1, 1}, {pad, pad}}, groups}, {b.size(), 6});
+                     };
+                     // Smaller filters would be folded into floats.
+                     return {convolved({24, 32, 3, 3}, 1, 1), convolved({40, 32, 1, 1}, 0, 1),
+                             convolved({32, 1, 7, 7}, 3, 32)};
+                   }});
 }
 
 void add_epilogues(Cases& cases) {
   const std::vector<Extents> rows = {{14}, {1}, {70}};
-  cases.push_back(
-      {"feed_forward", rows, [](CaseBuilder& b) -> Values {
-         const ir::Value x = b.data({2, b.size(), 48});
-         return {b.normalize(b.sum(linear(b, b.map(kGelu, {linear(b, x, 136)}), 48), x), {{2}, 1e-5, true})};
-       }});
+  cases.push_back({"feed_forward", rows, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = b.data({2, b.size(), 48});
+                     return {
+                         b.normalize(b.sum(linear(b, b.map(kGelu, {linear(b, x, 136)}), 48), x), {{2}, 1e-5, true})};
+                   }});
   cases.push_back({"product_bias_residual_clip", rows, [](CaseBuilder& b) -> Values {
                      const ir::Value sum = b.sum(b.data({b.size(), 70}), linear(b, b.data({b.size(), 530}), 70));
                      return {b.with_scalar(kMin, b.relu(sum), 2)};

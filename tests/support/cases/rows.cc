@@ -30,16 +30,16 @@ void add_reductions(Cases& cases) {
                              b.reduce(b.data({floor_div(b.size(), 10), 16}, normal(5)), {kMean, {0}})};
                    }});
   for (const DType type : {kFloat32, kFloat16, kFloat64, kInt8, kUint32, kInt64}) {
-    cases.push_back(
-        {typed("reductions", type), {{7}, {0}, {1}}, [type](CaseBuilder& b) {
-           const ir::Value x = b.data({11, b.size()}, is_float(type) ? normal(1, 0.5) : integers(-120, 120), type);
-           return reduced_by(b, x, {kSum, kMean, kProduct, Reduction::kMin, Reduction::kMax}, {1});
-         }});
+    cases.push_back({typed("reductions", type), {{7}, {0}, {1}}, [type](CaseBuilder& b) {
+                       const ir::Value x =
+                           b.data({11, b.size()}, is_float(type) ? normal(1, 0.5) : integers(-120, 120), type);
+                       return reduced_by(b, x, {kSum, kMean, kProduct, Reduction::kMin, Reduction::kMax}, {1});
+                     }});
   }
-  cases.push_back(
-      {"all_and_any", {{3}, {0}, {70}}, [](CaseBuilder& b) {
-         return reduced_by(b, b.data({b.size(), 40}, integers(0, 1), kBool), {Reduction::kMin, Reduction::kMax}, {0});
-       }});
+  cases.push_back({"all_and_any", {{3}, {0}, {70}}, [](CaseBuilder& b) {
+                     return reduced_by(b, b.data({b.size(), 40}, integers(0, 1), kBool),
+                                       {Reduction::kMin, Reduction::kMax}, {0});
+                   }});
   cases.push_back({"extremes_with_nan", {{4}, {9}}, [](CaseBuilder& b) {
                      const ir::Value x =
                          b.data({12, b.size()},
@@ -59,11 +59,11 @@ void add_reductions(Cases& cases) {
                      return {error, length, b.map(kDiv, {error, length})};
                    }});
   for (const DType type : {kFloat32, kInt32}) {
-    cases.push_back(
-        {typed("scans", type), {{9}, {0}, {1}, {1030}}, [type](CaseBuilder& b) -> Values {
-           const ir::Value x = b.data({5, b.size()}, integers(-2, 3), type);
-           return {b.scan(x, {ir::Combine::kSum, 1}), b.sum(b.scan(b.map(kNeg, {x}), {ir::Combine::kProduct, 0}), x)};
-         }});
+    cases.push_back({typed("scans", type), {{9}, {0}, {1}, {1030}}, [type](CaseBuilder& b) -> Values {
+                       const ir::Value x = b.data({5, b.size()}, integers(-2, 3), type);
+                       return {b.scan(x, {ir::Combine::kSum, 1}),
+                               b.sum(b.scan(b.map(kNeg, {x}), {ir::Combine::kProduct, 0}), x)};
+                     }});
   }
   cases.push_back({"scans_side_by_side", {{300, 20}, {7, 1100}}, [](CaseBuilder& b) -> Values {
                      return {b.scan(b.data({2, b.size(0), b.size(1)}, normal(1)), {ir::Combine::kSum, 1})};
@@ -99,12 +99,12 @@ void add_softmaxes(Cases& cases) {
            return {b.softmax(x, {2, false}), b.softmax(x, {1, false}), b.softmax(x, {2, true})};
          }});
   }
-  cases.push_back(
-      {"softmax_of_extremes", {{3}, {20}}, [](CaseBuilder& b) -> Values {
-         const ir::Value x = b.data({6, b.size()}, cycle({1000, 999, -1000, 998}));
-         const ir::Value rows = b.data({6, 1}, cycle({0, -kInfinity, -2000, kNan, kInfinity, 0}));
-         return {b.softmax(b.sum(b.sum(x, rows), b.data({b.size()}, cycle({0, 0, -kInfinity}))), {1, false})};
-       }});
+  cases.push_back({"softmax_of_extremes", {{3}, {20}}, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = b.data({6, b.size()}, cycle({1000, 999, -1000, 998}));
+                     const ir::Value rows = b.data({6, 1}, cycle({0, -kInfinity, -2000, kNan, kInfinity, 0}));
+                     return {
+                         b.softmax(b.sum(b.sum(x, rows), b.data({b.size()}, cycle({0, 0, -kInfinity}))), {1, false})};
+                   }});
 }
 
 void add_norms(Cases& cases) {

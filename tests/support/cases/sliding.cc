@@ -106,14 +106,14 @@ void add_blocks(Cases& cases) {
                      const ir::Value y = b.relu(b.sum(convolve(b, inner, {32, {{3, 3}, 1, 1}}), x));
                      return {y, b.reduce(y, {Reduction::kMean, {2, 3}})};
                    }});
-  cases.push_back(
-      {"squeeze_and_excite", sizes, [](CaseBuilder& b) -> Values {
-         const ir::Value x = convolve(b, image(b, 24, 2), {24, {{3, 3}, 1, 1}, 24});
-         const ir::Value slope = b.with_scalar(kAdd, b.with_scalar(kMul, x, 1.0 / 6), 0.5);
-         const ir::Value y = b.map(kMul, {x, b.with_scalar(kMin, b.relu(slope), 1)});
-         const ir::Value gate = b.map(kSigmoid, {convolve(b, b.reduce(y, {Reduction::kMean, {2, 3}}), {24, {{1, 1}}})});
-         return {convolve(b, b.map(kMul, {y, gate}), {8, {{1, 1}}})};
-       }});
+  cases.push_back({"squeeze_and_excite", sizes, [](CaseBuilder& b) -> Values {
+                     const ir::Value x = convolve(b, image(b, 24, 2), {24, {{3, 3}, 1, 1}, 24});
+                     const ir::Value slope = b.with_scalar(kAdd, b.with_scalar(kMul, x, 1.0 / 6), 0.5);
+                     const ir::Value y = b.map(kMul, {x, b.with_scalar(kMin, b.relu(slope), 1)});
+                     const ir::Value gate =
+                         b.map(kSigmoid, {convolve(b, b.reduce(y, {Reduction::kMean, {2, 3}}), {24, {{1, 1}}})});
+                     return {convolve(b, b.map(kMul, {y, gate}), {8, {{1, 1}}})};
+                   }});
   cases.push_back(
       {"concatenated_branches", sizes, [](CaseBuilder& b) -> Values {
          const ir::Value x = convolve(b, image(b, 4, 2), {32, {{1, 1}}});

@@ -109,9 +109,8 @@ TEST(CApi, RefusesBadCallsAndGoesOn) {
 TEST(CApi, ReportsEachKindOfError) {
   expect_error(GLOWPLUG_INVALID_MODEL, "empty", [] { Session::from_bytes(""); });
   expect_error(GLOWPLUG_INVALID_ARGUMENT, "'threads'", [] { load(kNegate, {{"thread", "1"}}); });
-  expect_error(GLOWPLUG_UNSUPPORTED, "only tensors", [] {
-    load("g (float[2] x) => (seq(float[1]) y) { y = SplitToSequence(x) }").run({{"x", kPair, {2}}});
-  });
+  expect_error(GLOWPLUG_UNSUPPORTED, "only tensors",
+               [] { load("g (float[2] x) => (seq(float[1]) y) { y = SplitToSequence(x) }").run({{"x", kPair, {2}}}); });
 }
 
 TEST(CApi, StopsAnEndlessLoop) {

@@ -39,12 +39,12 @@ const testing::GraphCase kConvolution = {
       return {b.relu(b.convolution(x, filters, {{{1, 1}, {1, 1}, {1, 1}}, 1}, {b.size(1), 11}))};
     }};
 
-const testing::GraphCase kAttention = {
-    "attention", {{70}, {150}}, [](CaseBuilder& b) -> Values {
-      const auto heads = [&] { return b.data({1, 2, b.size(), 32}); };
-      const ir::Value bias = b.broadcast(b.data({1, 1, 1, b.size()}), {1, 2, b.size(), b.size()});
-      return {b.attention(heads(), heads(), heads(), bias, {0.5, true, {}, false})};
-    }};
+const testing::GraphCase kAttention = {"attention", {{70}, {150}}, [](CaseBuilder& b) -> Values {
+                                         const auto heads = [&] { return b.data({1, 2, b.size(), 32}); };
+                                         const ir::Value bias =
+                                             b.broadcast(b.data({1, 1, 1, b.size()}), {1, 2, b.size(), b.size()});
+                                         return {b.attention(heads(), heads(), heads(), bias, {0.5, true, {}, false})};
+                                       }};
 
 const testing::GraphCase kWideHeads = {
     "wide_heads", {{70}, {290}}, [](CaseBuilder& b) -> Values {

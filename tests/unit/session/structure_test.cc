@@ -90,9 +90,8 @@ TEST_P(GpuStructure, WhatOverflowsFp16RunsInFp32FromThenOn) {
       load("g (float[1,2] x) => (float[1,2] y) <float[2,2] w = {300, 0, 0, 1}> { a = MatMul(x, w)  y = MatMul(a, w) }",
            {.precision = Precision::kFp16});
   const auto log_for = [&](double x) {
-    return log_of([&] {
-      EXPECT_THAT(numbers_in(session.run({{"x", floats({x, 1}, {{1, 2}})}})[0]), ElementsAre(x * 90000, 1));
-    });
+    return log_of(
+        [&] { EXPECT_THAT(numbers_in(session.run({{"x", floats({x, 1}, {{1, 2}})}})[0]), ElementsAre(x * 90000, 1)); });
   };
   EXPECT_THAT(log_for(2), testing::Not(HasSubstr("does not fit")));
   EXPECT_THAT(log_for(512), HasSubstr("MatMul node 'a' does not fit 16 bits"));
