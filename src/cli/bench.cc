@@ -173,7 +173,7 @@ void bench(const ModelRequest& request, const BenchSettings& settings) {
   measured.device_mib = static_cast<double>(session.counters().device_bytes) / (1 << 20);
   for (const EngineTiming& engine : session.profile(feeds)) {
     measured.engine_ms += engine.microseconds / 1e3;
-    measured.kernels.insert(measured.kernels.end(), engine.kernels.begin(), engine.kernels.end());
+    measured.kernels.append_range(engine.kernels);
   }
 
   if (settings.json) {

@@ -124,9 +124,9 @@ class Search {
     for (int steps = 0; steps <= kFurthest; steps = std::max(1, 2 * steps)) {
       for (const size_t source : sources(node, steps)) {
         const auto& [op_type, name] = origin(source);
-        const bool can_be_listed = name.find(',') == std::string::npos && name == one_line(name);
+        const bool can_be_listed = !name.contains(',') && name == one_line(name);
         const std::string& word = can_be_listed ? name : op_type;
-        if (std::ranges::count(list, word) == 0) list.push_back(word);
+        if (!std::ranges::contains(list, word)) list.push_back(word);
       }
       if (error(options, node) <= tolerance_) return;
     }

@@ -28,7 +28,7 @@ void add_shape(Shapes& shapes, std::string_view entry, const std::vector<PortInf
     fail(ErrorKind::kInvalidArgument, "--shapes expects entries such as ids:1x128, got '{}'", entry);
   }
   const std::string name(is_named ? unquoted(trim(entry.substr(0, colon))) : inputs[0].name);
-  if (std::ranges::find(inputs, name, &PortInfo::name) == inputs.end()) {
+  if (!std::ranges::contains(inputs, name, &PortInfo::name)) {
     fail(ErrorKind::kInvalidArgument, "--shapes: the model has no input '{}'; its inputs are {}", name,
          list_names(inputs));
   }
@@ -63,7 +63,7 @@ void add_axis_size(AxisSizes& sizes, std::string_view entry, const std::vector<P
   }
   const std::string name(trim(entry.substr(0, colon)));
   const auto has_axis = [axis = PortInfo::Axis(name)](const PortInfo& input) {
-    return input.shape && std::ranges::count(*input.shape, axis) > 0;
+    return input.shape && std::ranges::contains(*input.shape, axis);
   };
   if (std::ranges::none_of(inputs, has_axis)) {
     fail(ErrorKind::kInvalidArgument, "-f: no input has an axis named '{}'", name);

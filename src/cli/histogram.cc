@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace glowplug::cli {
 namespace {
 
 constexpr size_t kMagnitudes = 128;  // of an int8
 
-double total_of(std::span<const double> counts) { return std::accumulate(counts.begin(), counts.end(), 0.0); }
+double total_of(std::span<const double> counts) { return std::ranges::fold_left(counts, 0.0, std::plus()); }
 
 }  // namespace
 

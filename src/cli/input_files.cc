@@ -34,7 +34,7 @@ InputFile read_assignment(const std::vector<PortInfo>& inputs, std::string_view 
 
 void bind_in_order(const std::vector<PortInfo>& inputs, std::vector<InputFile>& files) {
   const auto is_free = [&](const PortInfo& input) {
-    return std::ranges::find(files, input.name, &InputFile::name) == files.end();
+    return !std::ranges::contains(files, input.name, &InputFile::name);
   };
   for (InputFile& file : files) {
     if (!file.name.empty()) continue;
@@ -56,7 +56,7 @@ std::vector<InputFile> read_input_files(const std::vector<PortInfo>& inputs, con
   for (const std::filesystem::path& path : sources.files) {
     InputFile& file = files.emplace_back(read_file(path));
     const std::string stem = path.stem().string();
-    if (file.name.empty() && std::ranges::find(inputs, stem, &PortInfo::name) != inputs.end()) file.name = stem;
+    if (file.name.empty() && std::ranges::contains(inputs, stem, &PortInfo::name)) file.name = stem;
   }
   bind_in_order(inputs, files);
   return files;

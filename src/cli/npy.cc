@@ -125,7 +125,7 @@ Tensor read_npy(const std::filesystem::path& path) try {
   throw error.within(path.string());
 }
 
-bool npy_can_hold(DType dtype) { return std::ranges::find(kTypeCodes, dtype, &TypeCode::dtype) != kTypeCodes.end(); }
+bool npy_can_hold(DType dtype) { return std::ranges::contains(kTypeCodes, dtype, &TypeCode::dtype); }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   constexpr size_t kAlignment = 64;

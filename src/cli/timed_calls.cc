@@ -45,7 +45,7 @@ TimedCalls repeat(const ModelCall& call, int threads, int64_t least_calls, doubl
   std::vector<std::future<std::vector<double>>> others(threads - 1);
   for (auto& other : others) other = std::async(std::launch::async, take_calls);
   TimedCalls timed{take_calls()};
-  for (auto& other : others) std::ranges::copy(other.get(), std::back_inserter(timed.milliseconds));
+  for (auto& other : others) timed.milliseconds.append_range(other.get());
   timed.per_second = static_cast<double>(timed.milliseconds.size()) / seconds();
   std::ranges::sort(timed.milliseconds);
   return timed;

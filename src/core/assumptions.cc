@@ -131,7 +131,7 @@ bool Assumptions::always_at_most(const Dim& a, const Dim& b) const {
 
 bool Assumptions::decide(Guard guard) {
   guard.expected = outcome(guard, examples_);
-  if (!is_same_for_all_sizes(guard, is_size_) && std::ranges::find(guards_, guard) == guards_.end()) {
+  if (!is_same_for_all_sizes(guard, is_size_) && !std::ranges::contains(guards_, guard)) {
     guards_.push_back(guard);
   }
   return guard.expected;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <ranges>
 
 #include "core/dim_terms.h"
 #include "core/error.h"
@@ -62,8 +63,7 @@ std::string factor_text(const Factor& factor) {
 
 std::string term_text(const Term& term) {
   if (term.factors.empty()) return std::to_string(term.coefficient);
-  std::vector<std::string> factors;
-  std::ranges::transform(term.factors, std::back_inserter(factors), factor_text);
+  std::vector<std::string> factors(std::from_range, term.factors | std::views::transform(factor_text));
   if (term.coefficient == 1) return fmt::format("{}", fmt::join(factors, "*"));
   if (term.coefficient == -1) return fmt::format("-{}", fmt::join(factors, "*"));
   return fmt::format("{}*{}", term.coefficient, fmt::join(factors, "*"));
@@ -192,7 +192,7 @@ Dim operator+(const Dim& a, const Dim& b) {
     return sum;
   }
   std::vector<Term> terms = a.terms_->list;
-  terms.insert(terms.end(), b.terms_->list.begin(), b.terms_->list.end());
+  terms.append_range(b.terms_->list);
   return Terms::sum(std::move(terms), wrapping::add(a.constant_, b.constant_));
 }
 

@@ -56,7 +56,8 @@ bool is_static(const Shape& shape);
 Shape to_shape(const Extents& extents);
 Extents evaluate(const Shape& shape, std::span<const int64_t> symbols);
 Shape row_major_strides(const Shape& shape);
-std::string to_string(const Shape& shape);  // "[s0,128,768]"
+std::vector<int> axis_range(int first, int end);  // empty unless first < end
+std::string to_string(const Shape& shape);        // "[s0,128,768]"
 std::string to_string(const Extents& extents);
 
 }  // namespace glowplug

@@ -1,19 +1,16 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <iterator>
-#include <numeric>
+#include <ranges>
 
 #include "core/dim.h"
 #include "core/wrapping.h"
 
 namespace glowplug {
 
-Dim element_count(const Shape& shape) { return std::accumulate(shape.begin(), shape.end(), Dim(1), std::multiplies()); }
+Dim element_count(const Shape& shape) { return std::ranges::fold_left(shape, Dim(1), std::multiplies()); }
 
-int64_t element_count(const Extents& extents) {
-  return std::accumulate(extents.begin(), extents.end(), int64_t{1}, wrapping::mul);
-}
+int64_t element_count(const Extents& extents) { return std::ranges::fold_left(extents, int64_t{1}, wrapping::mul); }
 
 bool is_static(const Shape& shape) { return std::ranges::all_of(shape, &Dim::is_constant); }
 
@@ -32,10 +29,12 @@ Shape row_major_strides(const Shape& shape) {
   return strides;
 }
 
+std::vector<int> axis_range(int first, int end) {
+  return {std::from_range, std::views::iota(first, std::max(first, end))};
+}
+
 std::string to_string(const Shape& shape) {
-  std::vector<std::string> sizes;
-  std::ranges::transform(shape, std::back_inserter(sizes), &Dim::to_string);
-  return fmt::format("[{}]", fmt::join(sizes, ","));
+  return fmt::format("[{}]", fmt::join(shape | std::views::transform(&Dim::to_string), ","));
 }
 
 std::string to_string(const Extents& extents) { return fmt::format("[{}]", fmt::join(extents, ",")); }

@@ -1,6 +1,7 @@
 #include "cpu/constants.h"
 
 #include <cstring>
+#include <ranges>
 #include <unordered_map>
 
 #include "core/mapped_pages.h"
@@ -15,8 +16,7 @@ using StepKind = ir::Step::Kind;
 
 // Operands repeat along the axes on which their size is 1.
 Tensor apply(ir::ElementOp op, const std::vector<Tensor>& operands, DType type, const Extents& extents) {
-  std::vector<Tensor> tensors;
-  std::ranges::transform(operands, std::back_inserter(tensors), aligned_to_element);
+  std::vector<Tensor> tensors(std::from_range, operands | std::views::transform(aligned_to_element));
   tensors.emplace_back(type, extents);
   std::vector<ir::Step> steps;
   std::vector<std::byte*> buffers;

@@ -39,9 +39,9 @@ bool is_bias(const ir::Region& region, int load) {
   const Shape& strides = region.steps[load].access.strides;
   return multiplies && std::ranges::count(strides, Dim(0)) + 1 == std::ssize(strides) &&
          std::ranges::all_of(region.steps, [&](const ir::Step& step) {
-           if (std::ranges::count(step.arguments, load) == 0) return true;
+           if (!std::ranges::contains(step.arguments, load)) return true;
            return step.kind == ir::Step::Kind::kApply && step.op == ir::ElementOp::kAdd &&
-                  std::ranges::count(step.arguments, 0) > 0;
+                  std::ranges::contains(step.arguments, 0);
          });
 }
 

@@ -67,7 +67,7 @@ std::optional<int> cgroup_quota(const fs::path& root) {
   while (std::getline(memberships, hierarchy, ':') && std::getline(memberships, controllers, ':') &&
          std::getline(memberships, path)) {
     const bool version_two = controllers.empty();
-    if (!version_two && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    if (!version_two && !("," + controllers + ",").contains(",cpu,")) continue;
     fs::path group = root / (version_two ? "sys/fs/cgroup" : "sys/fs/cgroup/cpu");
     const auto tighten = [&] {
       if (const auto quota = quota_in(group, version_two)) tightest = std::min(*quota, tightest.value_or(*quota));

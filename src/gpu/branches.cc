@@ -17,7 +17,7 @@ Branches Branches::of(const ir::Schedule& schedule) {
     // Other regions that write one buffer write different parts of it.
     if (region.anchor != nullptr && region.anchor->is<ir::Scatter>()) needed.push_back(written.front());
     std::vector<int> earlier;
-    for (const int buffer : needed) earlier.insert(earlier.end(), writers[buffer].begin(), writers[buffer].end());
+    for (const int buffer : needed) earlier.append_range(writers[buffer]);
     for (const int buffer : written) writers[buffer].push_back(i);
 
     std::ranges::sort(earlier, std::greater{});

@@ -66,7 +66,7 @@ const Nvrtc& nvrtc(int newest_cuda) {
   const char* named = std::getenv("GLOWPLUG_NVRTC_DIR");
   std::istringstream list(named != nullptr ? named : "");
   for (std::string folder; std::getline(list, folder, ':');) directories.emplace_back(folder);
-  directories.insert(directories.end(), state.directories.begin(), state.directories.end());
+  directories.append_range(state.directories);
   directories.insert(directories.end(), {"", "/usr/local/cuda/lib64"});
   const bool takes_cuda13 = newest_cuda >= 13000;
   for (int major = takes_cuda13 ? 13 : 12; major >= 12; --major) {

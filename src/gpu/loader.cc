@@ -147,7 +147,7 @@ void Loader::upload(const Lots& lots) const {
       weights->data = Owned<char*>(memory, next);
       next += room_for(*recipe);
     }
-    all.insert(all.end(), lot.begin(), lot.end());
+    all.append_range(lot);
   }
   in_parallel(all.size(), [&](size_t i) {
     const auto& [recipe, weights] = all[i];

@@ -94,7 +94,7 @@ Plan::Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout
     reporter.backwards = backwards[i] ? 1 : 0;
     order_prefetch(reporter, i + 1 < program.kernels.size() ? &program.kernels[i + 1] : nullptr, blocks);
     const auto words = std::bit_cast<std::array<uint64_t, sizeof reporter / sizeof(uint64_t)>>(reporter);
-    parameters.insert(parameters.end(), words.begin(), words.end());
+    parameters.append_range(words);
     for (size_t slot = 0; slot < loaded.weights.size(); ++slot) {
       const int* buffer = std::get_if<int>(&loaded.kernel.pointers[slot]);
       parameters.push_back(address_of(buffer ? arena + layout_.offsets[*buffer] : loaded.weights[slot]->data.get()));
@@ -154,8 +154,7 @@ void Plan::capture_branches(CUstream stream) {
   std::vector<std::vector<CUgraphNode>> ends(launches_.size());
   std::vector<CUgraphNode> all;
   for (size_t i = 0; i < launches_.size(); ++i) {
-    for (const int earlier : program_.branches.prerequisites[i])
-      std::ranges::copy(ends[earlier], std::back_inserter(ends[i]));
+    for (const int earlier : program_.branches.prerequisites[i]) ends[i].append_range(ends[earlier]);
     follow(ends[i]);
     if (launches_[i].blocks == 0) continue;
     launch_one(launches_[i], !ends[i].empty(), stream);
@@ -164,7 +163,7 @@ void Plan::capture_branches(CUstream stream) {
     size_t count = 0;
     check(driver().get_capture_info(stream, &status, nullptr, nullptr, &made, &count), "capturing a graph");
     ends[i].assign(made, made + count);
-    std::ranges::copy(ends[i], std::back_inserter(all));
+    all.append_range(ends[i]);
   }
   follow(all);  // or the capture would end with work that is not joined
 }

@@ -177,9 +177,8 @@ class GpuProvider final : public Provider {
     if (settings_.tactic_words.empty()) return write_kernels(job, most);
     std::vector<Kernel> kernels = write_kernels(job, std::numeric_limits<int>::max());
     std::ranges::stable_partition(kernels, [&](const Kernel& kernel) {
-      return std::ranges::all_of(settings_.tactic_words, [&](const std::string& word) {
-        return kernel.tactic.find(word) != std::string::npos;
-      });
+      return std::ranges::all_of(settings_.tactic_words,
+                                 [&](const std::string& word) { return kernel.tactic.contains(word); });
     });
     kernels.resize(std::min<size_t>(kernels.size(), most));
     return kernels;

@@ -20,8 +20,7 @@ double flops_per_sm_cycle(const DeviceSpec& spec, const ir::Schedule& schedule, 
   const int bits = bits_of(schedule.buffers[region.operands[0].access.buffer].dtype);
   if (bits <= 16) return bits == 16 ? half : 2 * half;
   if (!spec.has_async_copies()) return plain;
-  const bool is_one_tf32_product =
-      !region.anchor->is<ir::Attention>() && kernel.tactic.find("mma") != std::string::npos;
+  const bool is_one_tf32_product = !region.anchor->is<ir::Attention>() && kernel.tactic.contains("mma");
   return is_one_tf32_product ? half / 2 : std::max(half / 6, plain);
 }
 

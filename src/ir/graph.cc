@@ -6,7 +6,7 @@ namespace glowplug::ir {
 
 void merge_origins(Origins& origins, const Origins& more) {
   for (const auto& origin : more) {
-    if (std::ranges::find(origins, origin) == origins.end()) origins.push_back(origin);
+    if (!std::ranges::contains(origins, origin)) origins.push_back(origin);
   }
 }
 

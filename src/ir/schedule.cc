@@ -9,7 +9,7 @@ namespace glowplug::ir {
 namespace {
 
 void add_once(std::vector<int>& buffers, int buffer) {
-  if (std::ranges::find(buffers, buffer) == buffers.end()) buffers.push_back(buffer);
+  if (!std::ranges::contains(buffers, buffer)) buffers.push_back(buffer);
 }
 
 std::string describe(const Access& access) {

@@ -27,7 +27,7 @@ ValueIds Expansion::new_values(size_t count) {
 ValueIds Expansion::inputs(size_t count, const ValueIds& more) const {
   ValueIds ids = node.inputs;
   ids.resize(count, kAbsent);
-  ids.insert(ids.end(), more.begin(), more.end());
+  ids.append_range(more);
   return ids;
 }
 
@@ -47,7 +47,7 @@ void Expansion::add(const Operator& op, ValueIds inputs, ValueIds outputs) {
 ValueIds Expansion::scan(const Operator& step_op, size_t input_count, const ValueIds& states, const ValueIds& scanned) {
   constexpr int kScanOpset = 9;  // the first without a batch axis
   Node loop{registry().find("Scan"), kScanOpset, node.origin, nullptr, states, new_values(states.size() + 1)};
-  loop.inputs.insert(loop.inputs.end(), scanned.begin(), scanned.end());
+  loop.inputs.append_range(scanned);
 
   Graph body{.index = model_.graph_count++, .first_value = static_cast<ValueId>(model_.values.size())};
   const ValueIds arguments = new_values(loop.inputs.size());
@@ -63,6 +63,6 @@ ValueIds Expansion::scan(const Operator& step_op, size_t input_count, const Valu
   return graph_.nodes.emplace_back(std::move(loop)).outputs;
 }
 
-void Expansion::splice(const Graph& subgraph) { std::ranges::copy(subgraph.nodes, std::back_inserter(graph_.nodes)); }
+void Expansion::splice(const Graph& subgraph) { graph_.nodes.append_range(subgraph.nodes); }
 
 }  // namespace glowplug::importer

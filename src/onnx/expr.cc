@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <ranges>
 
 #include "onnx/model.h"
 
@@ -12,9 +12,7 @@ namespace {
 using Source = ir::Coordinate::Source;
 
 std::vector<ir::Value> values_of(const std::vector<Expr>& exprs) {
-  std::vector<ir::Value> values;
-  std::ranges::transform(exprs, std::back_inserter(values), &Expr::value);
-  return values;
+  return {std::from_range, exprs | std::views::transform(&Expr::value)};
 }
 
 }  // namespace
@@ -182,19 +180,13 @@ std::vector<ir::Coordinate> coordinates_along(int axis, int rank) {
   return coordinates;
 }
 
-std::vector<int> axis_range(int first, int last) {
-  std::vector<int> axes(std::max(last - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
 Shape part_of(const Shape& shape, int first, int last) {
   require(0 <= first && first <= last && last <= std::ssize(shape), "shape {} has too few axes", to_string(shape));
   return {shape.begin() + first, shape.begin() + last};
 }
 
 Shape joined(Shape a, const Shape& b) {
-  a.insert(a.end(), b.begin(), b.end());
+  a.append_range(b);
   return a;
 }
 

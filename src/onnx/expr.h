@@ -131,8 +131,6 @@ Expr gather(const Expr& data, const std::vector<Expr>& indices);
 
 // `axis` comes from the one index tensor, and the others from the position in it.
 std::vector<ir::Coordinate> coordinates_along(int axis, int rank);
-// first, first + 1, ..., last - 1
-std::vector<int> axis_range(int first, int last);
 Shape part_of(const Shape& shape, int first, int last);
 Shape joined(Shape a, const Shape& b);
 

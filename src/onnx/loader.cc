@@ -161,7 +161,7 @@ class Converter {
       if (auto value = to_attribute(attribute, scope)) node.attributes[attribute.name()] = std::move(*value);
     }
     for (const Graph* body : node.subgraphs()) {
-      node.captures.insert(node.captures.end(), body->captures.begin(), body->captures.end());
+      node.captures.append_range(body->captures);
     }
     if (is_standard(proto, "Constant")) {
       model_.values[node.outputs[0]].stored = value_of_constant(node);

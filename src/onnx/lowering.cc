@@ -91,7 +91,7 @@ std::vector<int> Lowering::axes(const Extents& given, int rank) {
   std::vector<int> axes;
   for (const int64_t each : given) {
     const int axis = normalize_axis(each, rank);
-    require(std::ranges::find(axes, axis) == axes.end(), "axis {} is repeated", axis);
+    require(!std::ranges::contains(axes, axis), "axis {} is repeated", axis);
     axes.push_back(axis);
   }
   return axes;

@@ -35,14 +35,14 @@ std::optional<Tensor> scalar_or_vector(DType dtype, const Attribute& attribute) 
 std::vector<ValueId> Node::reads() const {
   std::vector<ValueId> ids = inputs;
   std::erase(ids, kAbsent);
-  ids.insert(ids.end(), captures.begin(), captures.end());
+  ids.append_range(captures);
   return ids;
 }
 
 std::string_view Node::choice(std::string_view name, std::initializer_list<std::string_view> allowed) const {
   if (!has(name)) return *allowed.begin();
   const auto& value = get<std::string>(name);
-  if (std::ranges::find(allowed, value) == allowed.end()) {
+  if (!std::ranges::contains(allowed, value)) {
     fail(ErrorKind::kInvalidModel, "the attribute '{}' is '{}', expected one of: {}", name, value,
          fmt::join(allowed, ", "));
   }

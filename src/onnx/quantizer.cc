@@ -27,8 +27,7 @@ int64_t integer_attribute(const onnx::NodeProto& node, std::string_view name, in
 bool is_quantized(const onnx::GraphProto& graph) {
   return std::ranges::any_of(graph.node(), [](const onnx::NodeProto& node) {
     const std::string& type = node.op_type();
-    return type.find("uantize") != std::string::npos || type.starts_with("QLinear") ||
-           type.find("Integer") != std::string::npos ||
+    return type.contains("uantize") || type.starts_with("QLinear") || type.contains("Integer") ||
            std::ranges::any_of(node.attribute(), [](const auto& each) { return is_quantized(each.g()); });
   });
 }

@@ -12,7 +12,7 @@ namespace {
 
 bool is_excluded(Ort::ConstNode node, const Options& options) {
   const auto lists = [](const std::vector<std::string>& names, const std::string& name) {
-    return std::ranges::count(names, name) > 0;
+    return std::ranges::contains(names, name);
   };
   const std::string op_type = node.GetOperatorType();
   return lists(options.op_types_to_exclude, op_type) ||
@@ -48,7 +48,7 @@ std::vector<std::vector<const OrtNode*>> choose_partitions(Ort::ConstGraph graph
   std::vector<std::vector<const OrtNode*>> groups;
   for (size_t i = 0; i < nodes.size(); ++i) {
     std::vector<Ort::ConstValueInfo> reads = nodes[i].GetInputs();
-    std::ranges::copy(nodes[i].GetImplicitInputs(), std::back_inserter(reads));
+    reads.append_range(nodes[i].GetImplicitInputs());
     size_t stage = 0;
     for (const auto& value : reads) {
       const auto source = value == nullptr ? sources.end() : sources.find(value.GetName());

@@ -12,8 +12,6 @@ using Kind = ir::Step::Kind;
 // Bounds the time to fuse, and to compile one kernel.
 constexpr size_t kMostSteps = 160;
 
-bool contains(const std::vector<int>& values, int value) { return std::ranges::find(values, value) != values.end(); }
-
 // The shape that a region's last steps run over.
 const Shape& result_shape(const ir::Region& region) { return region.anchor ? region.anchor->shape : region.domain; }
 
@@ -49,7 +47,7 @@ std::optional<ir::Region> joined(const ir::Region& first, const ir::Region& seco
   if (second.anchor != nullptr) region.anchor = second.anchor;
   std::vector<int> positions;
   for (const ir::Step& step : second.steps) {
-    if (step.kind != Kind::kLoad || !contains(written, step.access.buffer)) {
+    if (step.kind != Kind::kLoad || !std::ranges::contains(written, step.access.buffer)) {
       positions.push_back(add_step(region, step, positions));
       continue;
     }

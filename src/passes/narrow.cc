@@ -33,7 +33,7 @@ std::vector<bool> find_tables(const ir::Schedule& schedule) {
   for (const ir::Region& region : schedule.regions) {
     for (const ir::Operand& operand : region.operands) is_table[operand.access.buffer] = false;
     for (const ir::Step& step : region.steps) {
-      const bool takes_row = !step.lookups.empty() && std::ranges::count(step.access.strides, Dim(1)) > 0;
+      const bool takes_row = !step.lookups.empty() && std::ranges::contains(step.access.strides, Dim(1));
       if (step.reads() && !takes_row) is_table[step.access.buffer] = false;
     }
   }

@@ -64,7 +64,7 @@ int add_step(ir::Region& region, ir::Step step, std::span<const int> positions) 
 
 void add_origins(ir::Region& region, const ir::Origins& origins) {
   for (const auto& origin : origins) {
-    if (std::ranges::find(region.origins, origin) == region.origins.end()) region.origins.push_back(origin);
+    if (!std::ranges::contains(region.origins, origin)) region.origins.push_back(origin);
   }
 }
 

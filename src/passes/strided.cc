@@ -2,15 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 
 namespace glowplug::passes {
 
-AxisOrder row_major_order(int rank) {
-  AxisOrder order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
+AxisOrder row_major_order(int rank) { return axis_range(0, rank); }
 
 AxisOrder order_with_innermost(int rank, int axis) {
   AxisOrder order = row_major_order(rank);

@@ -80,7 +80,7 @@ std::vector<CodedColumns> coded_columns(Value matrix, bool has_column_rows) {
     for (const Value part : matrix->operands) {
       const std::vector<CodedColumns> some = coded_columns(part, has_column_rows);
       if (some.empty()) return {};
-      all.insert(all.end(), some.begin(), some.end());
+      all.append_range(some);
     }
     return all;
   }

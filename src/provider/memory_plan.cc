@@ -83,7 +83,7 @@ MemoryPlan plan_memory(const ir::Schedule& schedule, std::span<const int64_t> sy
 
   // Largest first: small blocks then fill the gaps that large ones leave.
   std::vector<int> order(blocks.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::stable_sort(order, std::greater{}, [&](int index) { return blocks[index].bytes; });
 
   MemoryPlan plan{.offsets = std::vector<size_t>(schedule.buffers.size())};

@@ -42,7 +42,7 @@ std::vector<ir::Value> ancestors(std::vector<ir::Value> roots, const std::functi
     roots.pop_back();
     if (!seen.insert(node).second || (stop && stop(node))) continue;
     found.push_back(node);
-    roots.insert(roots.end(), node->operands.begin(), node->operands.end());
+    roots.append_range(node->operands);
   }
   std::ranges::sort(found, {}, &ir::Node::id);
   return found;

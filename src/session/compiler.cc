@@ -146,7 +146,7 @@ class Compiler {
     } else if (const auto* input = unshaped->as<ir::Input>()) {
       result.source = Variant::Result::FromFrame{binder_.source_of(*input)};
     } else {
-      description.is_fresh = std::ranges::find(engine_outputs_, value) == engine_outputs_.end();
+      description.is_fresh = !std::ranges::contains(engine_outputs_, value);
       result.source = Variant::Result::FromEngine{port_for(id, value)};
     }
     variant_->results.push_back(std::move(result));
@@ -161,8 +161,7 @@ class Compiler {
   // A few integers or flags are most likely sizes or conditions, which the host will read.
   bool is_wanted_on_host(ValueId id, ir::Value value) const {
     const auto& outputs = plan_.model().graph.outputs;
-    return (is_small(value) && is_integral(value->dtype)) ||
-           std::ranges::find(outputs, id, &importer::Port::id) != outputs.end();
+    return (is_small(value) && is_integral(value->dtype)) || std::ranges::contains(outputs, id, &importer::Port::id);
   }
 
   size_t port_for(ValueId id, ir::Value value) {
@@ -188,7 +187,7 @@ class Compiler {
     }
   }
 
-  bool is_waiting(const importer::Node* node) const { return std::ranges::find(waiting_, node) != waiting_.end(); }
+  bool is_waiting(const importer::Node* node) const { return std::ranges::contains(waiting_, node); }
 
   Progress next_progress() const {
     Progress next{.graph = &graph_, .remaining = waiting_, .kept = stage_.progress.kept};
@@ -206,7 +205,7 @@ class Compiler {
     variant_->input_sizes.clear();
     for (size_t port = 0; port < graph.inputs.size(); ++port) {
       const Shape& shape = graph.inputs[port]->shape;
-      if (is_static(shape) || std::ranges::count(seen, shape) > 0) continue;
+      if (is_static(shape) || std::ranges::contains(seen, shape)) continue;
       seen.push_back(shape);
       variant_->input_sizes.push_back(
           {variant_->inputs[port], variant_->preconditions.assumptions.example(element_count(shape))});

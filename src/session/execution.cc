@@ -102,7 +102,7 @@ void Execution::run_engine(const std::shared_ptr<const Variant>& variant) {
 void Execution::record(const std::shared_ptr<const Variant>& variant, const Call& call) {
   if (!trace_->variants.insert(variant).second) return;
   Explanation& explanation = trace_->explanation;
-  explanation.nodes.insert(explanation.nodes.end(), variant->placements.begin(), variant->placements.end());
+  explanation.nodes.append_range(variant->placements);
   if (!variant->engine) return;
   explanation.segments.push_back(
       {name_of(variant->device), variant->preconditions.assumptions.describe(), variant->engine->kernels()});
@@ -157,7 +157,7 @@ std::vector<importer::Live> Execution::call(const importer::Graph& graph, std::v
   run(graph);
   std::vector<importer::Live> results;
   for (auto output = graph.outputs.begin(); output != graph.outputs.end(); ++output) {
-    const bool is_repeated = std::ranges::count(output + 1, graph.outputs.end(), output->id, &importer::Port::id) > 0;
+    const bool is_repeated = std::ranges::contains(output + 1, graph.outputs.end(), output->id, &importer::Port::id);
     importer::Live& live = frame_[output->id].live;
     results.push_back(graph.owns(output->id) && !is_repeated ? std::move(live) : live);
   }

@@ -119,7 +119,7 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::ranges::iota(row, 0);
   for (const char letter : a) {
     size_t diagonal = row[0]++;
     for (size_t j = 0; j < b.size(); ++j) {

@@ -26,7 +26,7 @@ void apply_tensorrt_variables(Options& options) {
 }
 
 void apply_provider(Options& options, const ProviderRequest& provider) {
-  if (std::ranges::count(kProviderNames, provider.name) == 0) {
+  if (!std::ranges::contains(kProviderNames, provider.name)) {
     fail(ErrorKind::kInvalidArgument, "unknown provider '{}'; the providers are {}", provider.name,
          fmt::join(kProviderNames, ", "));
   }

@@ -32,9 +32,9 @@ void Partitioning::add_graph(const importer::Graph& graph, const ir::Origin* exc
     const ir::Origin* origin = node.origin.get();
     node_names.insert(origin->name);
     std::string reason;
-    if (std::ranges::count(options_.op_types_to_exclude, origin->op_type) > 0) {
+    if (std::ranges::contains(options_.op_types_to_exclude, origin->op_type)) {
       reason = "its type is in op_types_to_exclude";
-    } else if (std::ranges::count(options_.nodes_to_exclude, origin->name) > 0) {
+    } else if (std::ranges::contains(options_.nodes_to_exclude, origin->name)) {
       reason = "it is in nodes_to_exclude";
     } else if (excluded_owner != nullptr) {
       reason = fmt::format("it is inside {}, which is excluded", excluded_owner->describe());

@@ -67,12 +67,12 @@ std::vector<Case> find_cases(const TestSettings& settings) {
   cases.erase(std::ranges::unique(cases, {}, &Case::model).begin(), cases.end());
   if (cases.empty()) fail(ErrorKind::kInvalidArgument, "the folders hold no .onnx file");
   for (const std::string& name : settings.names) {
-    if (std::ranges::count(cases, without_prefix(name), &Case::name) == 0) {
+    if (!std::ranges::contains(cases, without_prefix(name), &Case::name)) {
       fail(ErrorKind::kInvalidArgument, "there is no case named '{}'", name);
     }
   }
   std::erase_if(cases, [&](const Case& each) {
-    return !settings.names.empty() && std::ranges::count(settings.names, each.name, without_prefix) == 0;
+    return !settings.names.empty() && !std::ranges::contains(settings.names, each.name, without_prefix);
   });
   return cases;
 }

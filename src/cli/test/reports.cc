@@ -14,7 +14,7 @@ using enum Outcome::Status;
 std::string xml_text(const std::string& text) {
   std::string escaped;
   for (const char letter : Json::parse(to_text(one_line(text))).get<std::string>()) {
-    const bool is_markup = std::string_view("<>&\"").find(letter) != std::string_view::npos;
+    const bool is_markup = std::string_view("<>&\"").contains(letter);
     escaped += is_markup ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
   }
   return escaped;

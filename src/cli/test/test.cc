@@ -28,7 +28,7 @@ bool test(const TestSettings& settings, const Options& options) {
   const auto check = [&](size_t index) { return check_case(cases[index], settings, options); };
   run_in_workers(cases.size(), settings.workers, settings.timeout_seconds, check,
                  [&](size_t index, Verdict verdict, double seconds) {
-                   const bool is_known = std::ranges::count(known, cases[index].name) > 0;
+                   const bool is_known = std::ranges::contains(known, cases[index].name);
                    if (is_known && verdict.passed) verdict.message = "it is listed as a known failure";
                    outcomes[index] = {cases[index].name,
                                       verdict.passed ? kPassed

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "cpu/kernels/kernel.h"
 #include "cpu/kernels/staging.h"
 #include "ir/interpreter.h"
@@ -17,8 +19,7 @@ class LoneTask final : public Task {
     const auto whole = [&](const Strided& tensor) {
       return Tensor(tensor.dtype, tensor.extents, tensor.data(context.worker()), nullptr);
     };
-    std::vector<Tensor> operands;
-    std::ranges::transform(operands_, std::back_inserter(operands), whole);
+    std::vector<Tensor> operands(std::from_range, operands_ | std::views::transform(whole));
     ir::compute_alone(anchor_, operands, whole(result_));
   }
 

@@ -75,8 +75,8 @@ std::optional<ConstantOperand> ConstantOperand::find(const KernelSource& source,
 const std::byte* ConstantOperand::packed(Extents layout, int64_t bytes,
                                          const std::function<void(const std::byte*, std::byte*)>& fill) const {
   layout.insert(layout.end(), {static_cast<int64_t>(view_.dtype), view_.offset});
-  layout.insert(layout.end(), view_.extents.begin(), view_.extents.end());
-  layout.insert(layout.end(), view_.strides.begin(), view_.strides.end());
+  layout.append_range(view_.extents);
+  layout.append_range(view_.strides);
   return store_->packed(constant_, layout, bytes, [&](std::byte* target) {
     const Tensor data = constant_data(constant_, view_.dtype);
     fill(static_cast<const std::byte*>(data.data()) + bytes_of(data.dtype(), view_.offset), target);

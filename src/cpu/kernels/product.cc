@@ -34,7 +34,7 @@ GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, Gem
   problem.left_batches = problem.left.space(problem.row_axes);
   problem.left_rows = problem.left.space(rows);
   problem.left_depth = problem.left.space({last});
-  problem.row_axes.insert(problem.row_axes.end(), rows.begin(), rows.end());
+  problem.row_axes.append_range(rows);
   return problem;
 }
 

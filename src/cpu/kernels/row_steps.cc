@@ -28,7 +28,7 @@ RowSteps::RowSteps(const ir::Region& region, std::span<const int64_t> symbols)
   Axes order = main_order(std::span(region.steps).first(anchor_), static_cast<int>(domain_.size()), symbols);
   if (region.anchor->is<ir::Reduce>()) put_gathered_axis_last(region, order);
   for (const int axis : order) {
-    const bool is_kept = std::ranges::count(own, axis) == 0;
+    const bool is_kept = !std::ranges::contains(own, axis);
     (is_kept ? kept_ : along_).push_back(axis);
     is_kept ? inner_kept_.push_back(axis) : inner_kept_.clear();
   }
@@ -38,7 +38,7 @@ int64_t RowSteps::inner_kept_size() const { return IndexSpace(domain_, inner_kep
 
 Axes RowSteps::outer_axes() const {
   Axes axes(kept_.begin(), kept_.end() - std::ssize(inner_kept_));
-  axes.insert(axes.end(), along_.begin(), along_.end());
+  axes.append_range(along_);
   return axes;
 }
 

@@ -21,7 +21,7 @@ std::vector<Instruction> join_chains(std::vector<Instruction> instructions) {
       continue;
     }
     first.arguments.insert(first.arguments.end(), chain.arguments.begin() + 1, chain.arguments.end());
-    first.links.insert(first.links.end(), chain.links.begin(), chain.links.end());
+    first.links.append_range(chain.links);
     first.dtype = chain.dtype;
     first.bytes = chain.bytes;
     chain = std::move(first);

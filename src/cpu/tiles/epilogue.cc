@@ -34,7 +34,7 @@ bool take_bound(Epilogue::Leading& leading, ir::ElementOp op, const ir::Step& ot
 void take_gate(Epilogue::Leading& leading, const ir::Region& region) {
   using enum ir::ElementOp;
   const int x = leading.last_step;
-  const auto uses_x = [&](const ir::Step& step) { return std::ranges::count(step.arguments, x) > 0; };
+  const auto uses_x = [&](const ir::Step& step) { return std::ranges::contains(step.arguments, x); };
   if (std::ranges::count_if(region.steps, uses_x) != 2) return;
   const ir::Step* step = &*std::ranges::find_if(region.steps, uses_x);
   int value = x;

@@ -1,15 +1,8 @@
 #include "cpu/tiles/index_space.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace glowplug::cpu {
-
-Axes axis_range(int first, int end) {
-  Axes axes(std::max(0, end - first));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 Axes other_axes(int rank, const Axes& axes) {
   Axes others = axis_range(0, rank);

@@ -9,7 +9,6 @@ namespace glowplug::cpu {
 
 using Axes = std::vector<int>;  // the outermost first
 
-Axes axis_range(int first, int end);
 Axes other_axes(int rank, const Axes& axes);
 
 // Some axes of a domain counted as one index, and the offset that each of several accesses ("tracks") has there.

@@ -36,7 +36,7 @@ ir::ElementOp element_op_of(ir::Combine combine) {
   }
 }
 
-bool is_used_by(const ir::Step& user, int step) { return std::ranges::count(user.arguments, step) > 0; }
+bool is_used_by(const ir::Step& user, int step) { return std::ranges::contains(user.arguments, step); }
 
 // Works back from the stores, so steps that they do not need cost nothing.
 class Translator {

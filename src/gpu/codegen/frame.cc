@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
-#include <numeric>
 
 namespace glowplug::gpu {
 namespace {
@@ -15,12 +14,6 @@ Shape pick(const Shape& values, const Axes& axes) {
 }
 
 }  // namespace
-
-Axes axes_between(int first, int end) {
-  Axes axes(end - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 bool is_multiple(const Dim& dim, int64_t factor) { return dim.exact_div(factor).has_value(); }
 

@@ -9,7 +9,6 @@ namespace glowplug::gpu {
 
 using Axes = std::vector<int>;  // outermost first
 
-Axes axes_between(int first, int end);
 bool is_multiple(const Dim& dim, int64_t factor);
 // The largest power of two, up to `most`, that divides `dim` at all sizes.
 int power_of_two_in(const Dim& dim, int most);

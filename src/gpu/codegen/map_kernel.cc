@@ -29,7 +29,7 @@ Kernel write_map_kernel(const Job& job) {
   constexpr int kThreads = 128;
   const ir::Region& region = job.region;
   const ir::Step& store = *std::ranges::find(region.steps, ir::Step::Kind::kStore, &ir::Step::kind);
-  Frame frame{.domain = region.domain, .column = axes_between(0, static_cast<int>(region.domain.size()))};
+  Frame frame{.domain = region.domain, .column = axis_range(0, static_cast<int>(region.domain.size()))};
   int lanes = 1;
   if (store.lookups.empty()) {
     frame.column = in_memory_order(frame.column, store.access, job);

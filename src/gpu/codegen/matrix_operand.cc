@@ -53,7 +53,7 @@ MatrixOperand sliding_operand(const ir::Operand& input, const ir::Sliding& slidi
   const int rank = static_cast<int>(result.domain.size());
   MatrixOperand operand{.rows = {result.domain, result.batch, result.row},
                         .by_row = {input.access.buffer, input.access.offset, Shape(rank)},
-                        .depth = {.domain = kernel, .column = axes_between(0, spatial + 1)},
+                        .depth = {.domain = kernel, .column = axis_range(0, spatial + 1)},
                         .by_depth = {.strides = Shape(spatial + 1)}};
   operand.depth.domain.push_back(channels);
   operand.by_row.strides[0] = input.access.strides[0];

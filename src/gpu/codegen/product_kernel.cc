@@ -98,7 +98,7 @@ class ProductWriter {
     for (const ir::Step& step : job_.region.steps) {
       constexpr std::array kCostly = {ir::ElementOp::kGelu, ir::ElementOp::kGeluTanh, ir::ElementOp::kSigmoid,
                                       ir::ElementOp::kTanh};
-      work += step.kind == ir::Step::Kind::kApply && std::ranges::count(kCostly, step.op) > 0 ? 12 : 1;
+      work += step.kind == ir::Step::Kind::kApply && std::ranges::contains(kCostly, step.op) ? 12 : 1;
     }
     const DType sum = computed_type(job_.region.anchor->dtype);
     const ProductMath math = choose_math();

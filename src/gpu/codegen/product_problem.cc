@@ -43,7 +43,7 @@ ProductProblem of_convolution(const ir::Region& region) {
   for (ir::Step& step : problem.region.steps) {
     if (!step.access.strides.empty()) split_channels(step.access.strides);
   }
-  problem.frame = {domain, {1}, axes_between(2, static_cast<int>(domain.size())), {2}};
+  problem.frame = {domain, {1}, axis_range(2, static_cast<int>(domain.size())), {2}};
   problem.frame.row[0] = 0;
 
   // The input may have more channels than the filters: zeros, which make its copies wider.

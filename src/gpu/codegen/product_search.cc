@@ -171,7 +171,7 @@ std::vector<ProductTactic> rank_tactics(const ProductSizes& sizes, const DeviceS
     const int count = ++taken[{tactic.math, tactic.feed, tactic.rows, tactic.columns, tactic.warps()}];
     (count <= kMostOfTile ? tactics : rest).push_back(tactic);
   }
-  tactics.insert(tactics.end(), rest.begin(), rest.end());
+  tactics.append_range(rest);
   return tactics;
 }
 

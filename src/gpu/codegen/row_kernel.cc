@@ -96,9 +96,9 @@ Kernel write_row_kernel(const Job& job) {
   const ir::Node& anchor = *region.anchor;
   const ir::Access& leading = leading_access(region);
   Frame frame{.domain = region.domain,
-              .row = axes_between(0, anchor.rank()),
+              .row = axis_range(0, anchor.rank()),
               .column = in_memory_order(row_axes(anchor), leading, job)};
-  std::erase_if(frame.row, [&](int axis) { return std::ranges::count(frame.column, axis) > 0; });
+  std::erase_if(frame.row, [&](int axis) { return std::ranges::contains(frame.column, axis); });
   frame.row = in_memory_order(frame.row, leading, job);
   const bool gathers_across = anchor.is<ir::Reduce>() && put_gathered_axis_last(region, frame.row);
   const RowTactic tactic = choose_tactic(job, frame, leading, gathers_across);

@@ -161,7 +161,7 @@ class StepWriter {
   bool has_quick_form(const ir::Step& step) const {
     constexpr std::array kQuick = {ElementOp::kSigmoid, ElementOp::kGelu, ElementOp::kGeluTanh, ElementOp::kMul};
     const auto keeps_fp32 = [&](const ir::Step& other) { return other.kind == Kind::kStore && !is_narrowed(other); };
-    return step.dtype == DType::kFloat32 && std::ranges::count(kQuick, step.op) > 0 &&
+    return step.dtype == DType::kFloat32 && std::ranges::contains(kQuick, step.op) &&
            std::ranges::none_of(steps_, keeps_fp32);
   }
 

@@ -106,7 +106,7 @@ std::vector<Kernel> write_window_kernels(const Job& job, int most) {
   const ir::Sliding& sliding = window ? window->sliding : region.anchor->as<ir::Convolution>()->sliding;
   const Shape kernel =
       window ? to_shape(window->kernel) : Shape(region.operands[1].shape.begin() + 2, region.operands[1].shape.end());
-  Frame frame{.domain = region.domain, .row = axes_between(1, region.anchor->rank()), .column = {1}};
+  Frame frame{.domain = region.domain, .row = axis_range(1, region.anchor->rank()), .column = {1}};
   frame.row[0] = 0;
 
   const int widest = Frame{input.shape, {}, frame.row, {1}}.contiguous_columns(input.access, widest_lanes(job));

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <ranges>
 #include <string>
 
 #include "core/hash.h"
@@ -87,7 +88,7 @@ bool hold_same_data(const Tensor& a, const Tensor& b) {
 }
 
 std::optional<Tensor> fold_constant(const Node& node) {
-  if (is_static(node.shape) && std::ranges::count(node.shape, Dim(0)) > 0)
+  if (is_static(node.shape) && std::ranges::contains(node.shape, Dim(0)))
     return Tensor(node.dtype, evaluate(node.shape, {}));
   // A Broadcast stays a view, so that its users can see what repeats.
   if (!node.is_constant || node.is<Broadcast>() || !is_small(node.shape)) return {};
@@ -96,8 +97,7 @@ std::optional<Tensor> fold_constant(const Node& node) {
     return is_only_sampled || (without_broadcast(operand)->is<Constant>() && is_small(operand->shape));
   };
   if (!std::ranges::all_of(node.operands, is_cheap)) return {};
-  std::vector<Tensor> operands;
-  std::ranges::transform(node.operands, std::back_inserter(operands), evaluate_constant);
+  std::vector<Tensor> operands(std::from_range, node.operands | std::views::transform(evaluate_constant));
   return interpreter::compute(node, operands, {});
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "core/error.h"
 #include "ir/builder.h"
@@ -25,7 +24,7 @@ Value gather_as_view(Builder& builder, Value data, const std::vector<Value>& ind
   Shape distinct(shape.size(), 1);
   for (const auto& [source, which] : how.coordinates) {
     auto found = source == Coordinate::Source::kAxis ? Progression{0, 1, which} : progression_of(indices[which]);
-    if (!found || (found->axis != kNoAxis && std::ranges::count(along, found->axis, &Progression::axis) > 0))
+    if (!found || (found->axis != kNoAxis && std::ranges::contains(along, found->axis, &Progression::axis)))
       return nullptr;
     if (found->axis != kNoAxis) distinct[found->axis] = shape[found->axis];
     along.push_back(std::move(*found));
@@ -37,8 +36,7 @@ Value gather_as_view(Builder& builder, Value data, const std::vector<Value>& ind
     data = builder.slice_axis(data, axis, taken.start, taken.axis == kNoAxis ? 1 : shape[taken.axis], taken.step);
   }
   // Axes of size 1 stay where they are, so that most gathers need no transpose.
-  std::vector<int> order(data->rank());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<int> order = axis_range(0, data->rank());
   std::vector<int> moving = order;
   std::erase_if(moving, [&](int axis) { return along[axis].axis == kNoAxis; });
   std::vector<int> sorted = moving;

@@ -41,7 +41,7 @@ Shape slid_shape(Assumptions& assumptions, Value x, const Dim& channels, const S
     fail(ErrorKind::kInvalidModel, "expected {} leading pads, got {}", spatial.size(), sliding.pads.size());
   }
   Shape shape{x->shape[0], channels};
-  shape.insert(shape.end(), spatial.begin(), spatial.end());
+  shape.append_range(spatial);
   check_sizes(assumptions, shape);
   return shape;
 }

@@ -1,6 +1,5 @@
 // Views and Concat. A Broadcast is moved outside the other views where it can be, so that its users see it.
 #include <algorithm>
-#include <numeric>
 
 #include "core/error.h"
 #include "ir/builder.h"
@@ -118,8 +117,7 @@ Value Builder::reshape(Value x, Shape shape) {
 }
 
 Value Builder::transpose(Value x, std::vector<int> order) {
-  std::vector<int> identity(x->rank());
-  std::iota(identity.begin(), identity.end(), 0);
+  std::vector<int> identity = axis_range(0, x->rank());
   if (order == identity) return x;
   if (!std::ranges::is_permutation(order, identity)) {
     fail(ErrorKind::kInvalidModel, "expected an order of all {} axes, got {}", x->rank(),

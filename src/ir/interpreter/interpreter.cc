@@ -19,7 +19,7 @@ void run(const Symbolic& symbolic, const Work& work) {
 
 void run(const Iota& /*unused*/, const Work& work) {
   const auto values = work.result.as<int64_t>();
-  std::iota(values.begin(), values.end(), int64_t{0});
+  std::ranges::iota(values, int64_t{0});
 }
 
 }  // namespace

@@ -29,9 +29,9 @@ Expr weights_by_phase(Expr weights, const Extents& strides, int64_t groups) {
     phase_axes.push_back(axis + 1);
   }
   std::vector<int> order{0};
-  order.insert(order.end(), phase_axes.begin(), phase_axes.end());
+  order.append_range(phase_axes);
   order.push_back(2);
-  order.insert(order.end(), tap_axes.begin(), tap_axes.end());
+  order.append_range(tap_axes);
   weights = weights.transpose(order);
   return weights.regroup(0, 2 + rank, {element_count(part_of(weights.shape(), 0, 2 + rank))});
 }

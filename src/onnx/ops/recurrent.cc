@@ -179,7 +179,7 @@ void expand_recurrence(Expansion& e) {
   const ValueIds states = e.new_values(state_count(e.node));
   const ValueIds scanned = e.new_values(2);
   ValueIds prepared = states;
-  prepared.insert(prepared.end(), scanned.begin(), scanned.end());
+  prepared.append_range(scanned);
   e.add(kPrepare, e.node.inputs, prepared);
   e.add(kFinish, e.inputs(kInputCount, e.scan(kStep, kInputCount, states, scanned)), e.node.outputs);
 }

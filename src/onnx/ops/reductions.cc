@@ -13,7 +13,7 @@ Expr drop_axes(const Lowering& c, const Expr& reduced, const Axes& axes) {
   if (c.node.flag("keepdims")) return reduced;
   Shape shape;
   for (int axis = 0; axis < reduced.rank(); ++axis) {
-    if (std::ranges::find(axes, axis) == axes.end()) shape.push_back(reduced.size(axis));
+    if (!std::ranges::contains(axes, axis)) shape.push_back(reduced.size(axis));
   }
   return reduced.reshape(std::move(shape));
 }

@@ -129,7 +129,7 @@ void normalize_strings(HostCall& call) {
 // Takes the part of RE2's syntax that means the same in ECMAScript's. The polynomial matcher needs no deep stack.
 std::wregex compile_pattern(const std::string& pattern) {
   for (size_t i = pattern.find('\\'); i < pattern.size(); i = pattern.find('\\', i + 2)) {
-    if (std::string_view("ACEPQapz").find(pattern[i + 1]) != std::string_view::npos) {
+    if (std::string_view("ACEPQapz").contains(pattern[i + 1])) {
       fail(ErrorKind::kUnsupported, "{} in a pattern is not supported", pattern.substr(i, 2));
     }
   }

@@ -1,7 +1,6 @@
 // softmax(scale * q k^T + masks) v, followed from the last product up to the first.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "passes/rewrites/match.h"
 #include "passes/rewrites/rules.h"
@@ -155,16 +154,15 @@ Value ungrouped(ir::Builder& builder, Value x) {
 }
 
 Value transposed(ir::Builder& builder, Value x) {
-  std::vector<int> order(x->rank());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<int> order = axis_range(0, x->rank());
   std::swap(order[x->rank() - 2], order.back());
   return builder.transpose(x, order);
 }
 
 Value build(Rewriter& rewriter, Value node, Match match) {
   std::vector<Value> leaves{match.scores->operands[0], match.scores->operands[1], node->operands[1]};
-  leaves.insert(leaves.end(), match.biases.begin(), match.biases.end());
-  leaves.insert(leaves.end(), match.masks.begin(), match.masks.end());
+  leaves.append_range(match.biases);
+  leaves.append_range(match.masks);
   rewriter.absorb({node}, leaves);
 
   ir::Builder& builder = rewriter.builder();

@@ -33,8 +33,7 @@ Value unflatten_transpose(Rewriter& rewriter, Value node) {
   const auto runs = merged_runs(source->shape, merged->shape);
   if (!runs) return nullptr;
   std::vector<int> order;
-  for (const int axis : transpose->as<ir::Transpose>()->order)
-    order.insert(order.end(), (*runs)[axis].begin(), (*runs)[axis].end());
+  for (const int axis : transpose->as<ir::Transpose>()->order) order.append_range((*runs)[axis]);
   rewriter.absorb({node}, {source});
   return rewriter.builder().reshape(rewriter.builder().transpose(rewriter[source], order), node->shape);
 }

@@ -1,6 +1,5 @@
 // Products and convolutions of dequantised bytes become ones of signed bytes, with exact sums that are then scaled.
 #include <algorithm>
-#include <numeric>
 
 #include "passes/rewrites/match.h"
 #include "passes/rewrites/rules.h"
@@ -31,8 +30,7 @@ class Int8Rewriter {
     std::vector<int> left_axes = {rank - 1};
     std::vector<int> right_axes = {rank - 2};
     if (convolves) {
-      left_axes.resize(rank - 1);
-      std::iota(left_axes.begin(), left_axes.end(), 1);
+      left_axes = axis_range(1, rank);
       right_axes = left_axes;
     }
     const std::optional<Affine> left = match(rewriter_[node->operands[0]], left_axes);
@@ -194,8 +192,7 @@ class Int8Rewriter {
     Shape plane = image.bytes->shape;
     plane[0] = plane[1] = 1;
     // Channels last, as the sums are.
-    std::vector<int> order(node.rank());
-    std::iota(order.begin(), order.end(), 0);
+    std::vector<int> order = axis_range(0, node.rank());
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
     Value covered = b_.convolution(ones(plane), by_tap, {how.sliding, 1}, spatial);
     covered = b_.cast(b_.transpose(covered, order), DType::kInt32);

@@ -36,7 +36,7 @@ OperandAxes matching_axes(const ir::Node& node, int axis) {
   if (const auto* transpose = node.as<ir::Transpose>()) return {transpose->order[axis]};
   if (node.is<ir::Product>() && axis == node.rank() - 2) return {axis, std::nullopt};
   if (node.is<ir::Attention>() && axis == 2) return {axis, std::nullopt, std::nullopt, axis};
-  if (node.is<ir::Softmax, ir::Normalize, ir::Reduce>() && std::ranges::count(row_axes(node), axis) == 0) return {axis};
+  if (node.is<ir::Softmax, ir::Normalize, ir::Reduce>() && !std::ranges::contains(row_axes(node), axis)) return {axis};
   if (!node.is<ir::Reshape>()) return {};
   const Dim outside = element_count(Shape(node.shape.begin(), node.shape.begin() + axis));
   const Shape& source = node.operands[0]->shape;

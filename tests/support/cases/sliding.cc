@@ -34,7 +34,7 @@ struct Layer {
 
 ir::Value convolve(CaseBuilder& b, ir::Value x, const Layer& layer) {
   Extents extents = {layer.filters, x->shape[1].constant() / layer.groups};
-  extents.insert(extents.end(), layer.geometry.kernel.begin(), layer.geometry.kernel.end());
+  extents.append_range(layer.geometry.kernel);
   const Fill fill = is_float(x->dtype) ? normal(0, 0.125) : integers(-9, 9);
   const ir::Value filters =
       layer.constant ? b.weights(extents, fill, x->dtype) : b.data(to_shape(extents), fill, x->dtype);

@@ -1,6 +1,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <fstream>
 #include <thread>
@@ -190,7 +191,7 @@ TEST_P(Cache, ATunedChoiceIsRemembered) {
 TEST_P(Cache, ABusySessionIsTunedInTheBackground) {
   const Session session = load(scaling(2));
   const auto has_tuned = [] {
-    return std::ranges::count(test_cache().entries(), gpu::DiskCache::kTuning, &gpu::DiskCache::Entry::kind) > 0;
+    return std::ranges::contains(test_cache().entries(), gpu::DiskCache::kTuning, &gpu::DiskCache::Entry::kind);
   };
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(5);
   for (int calls = 0; !has_tuned() && std::chrono::steady_clock::now() < deadline; ++calls) {

@@ -16,7 +16,7 @@ TEST_P(Structure, OnlyAFailedGuardCompilesAgain) {
   const Session session = load("g (float[?] a, float[?] b) => (float[?] y) { y = Add(a, b) }");
   const auto compiles = [&](const Numbers& a, const Numbers& b, const Numbers& expected) {
     const auto run = [&] { EXPECT_EQ(numbers_in(session.run({{"a", floats(a)}, {"b", floats(b)}})[0]), expected); };
-    return log_of(run).find("compiling") != std::string::npos;
+    return log_of(run).contains("compiling");
   };
   EXPECT_TRUE(compiles({1, 2}, {10, 20}, {11, 22}));
   EXPECT_FALSE(compiles({1, 2, 3}, {1, 1, 2}, {2, 3, 5}));
