@@ -19,7 +19,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)  # a unity build makes one file of each target
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
-add_link_options(LINKER:--as-needed)
+# Some linkers would write a search path that comes before LD_LIBRARY_PATH.
+add_link_options(LINKER:--as-needed,--enable-new-dtags)
 
 if(GLOWPLUG_SANITIZE)
   add_compile_options(-fsanitize=${GLOWPLUG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

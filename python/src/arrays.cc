@@ -204,7 +204,7 @@ Datum BorrowedFeeds::borrow_datum(nb::handle value, const PortInfo* port) {
     const DType key_type = port->type.starts_with("map(string") ? DType::kString : DType::kInt64;
     return Maps{borrow_tensor(map.keys(), key_type), borrow_tensor(map.values(), port->dtype)};
   }
-  if (!is_list(value) || port->type.find("seq(") == std::string::npos) return borrow_tensor(value, port->dtype);
+  if (!is_list(value) || !port->type.contains("seq(")) return borrow_tensor(value, port->dtype);
   Sequence sequence;
   for (const nb::handle item : value) sequence.push_back(borrow_tensor(item, port->dtype));
   return sequence;

@@ -61,7 +61,7 @@ std::string host_source(const _nvrtcProgram& program, const std::string& arch) {
   expand(program, "kernel.cu", program.source, seen, whole);
   whole += "extern \"C\" [[gnu::visibility(\"default\")]] const auto region_entry = EntryOf<region>::kEntry;\n";
   // Otherwise all architectures share one object.
-  return whole.find("__CUDA_ARCH__") == std::string::npos ? whole : "#define __CUDA_ARCH__ " + arch + "0\n" + whole;
+  return whole.contains("__CUDA_ARCH__") ? "#define __CUDA_ARCH__ " + arch + "0\n" + whole : whole;
 }
 
 std::string optimization_flag() {
@@ -71,7 +71,7 @@ std::string optimization_flag() {
 
 bool compile(_nvrtcProgram& program, const std::string& arch) {
   const char* refused = std::getenv("GLOWPLUG_EMULATOR_REFUSE");
-  if (refused != nullptr && program.source.find(refused) != std::string::npos) {
+  if (refused != nullptr && program.source.contains(refused)) {
     program.log = std::string("the source holds ") + refused;
     return false;
   }

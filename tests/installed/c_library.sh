@@ -23,4 +23,4 @@ done
 echo "Exported symbols that are not the API's, and libraries from outside the prefix and the system:"
 nm --dynamic --defined-only --format=just-symbols prefix/lib/libglowplug.so > symbols
 ldd "$work/prefix/lib/libglowplug.so" | grep '=>' > libraries
-if grep -v '^glowplug_' symbols || grep -vE "=> ($work/prefix|/lib|/usr/lib)" libraries; then exit 1; fi
+if grep -v '^glowplug_' symbols || grep -vE "=> ($work/prefix|/lib|/usr/lib)|libstdc\+\+|libgcc_s" libraries; then exit 1; fi

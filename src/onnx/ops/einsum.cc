@@ -29,15 +29,13 @@ struct Factor {
   }
 };
 
-bool has(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
-
 Labels common(Labels labels, const Labels& others) {
-  std::erase_if(labels, [&](char label) { return !has(others, label); });
+  std::erase_if(labels, [&](char label) { return !others.contains(label); });
   return labels;
 }
 
 Labels without(Labels labels, const Labels& others) {
-  std::erase_if(labels, [&](char label) { return has(others, label); });
+  std::erase_if(labels, [&](char label) { return others.contains(label); });
   return labels;
 }
 
@@ -120,10 +118,10 @@ void broadcast_labels(const Lowering& c, std::vector<Factor>& factors) {
 
 Labels parse_result(const std::optional<std::string>& term, const Labels& all) {
   int unnamed = 0;
-  while (has(all, static_cast<char>(unnamed + 1)) && unnamed < kMostUnnamedAxes) ++unnamed;
+  while (all.contains(static_cast<char>(unnamed + 1)) && unnamed < kMostUnnamedAxes) ++unnamed;
   if (term) {
     const Labels result = parse_term(*term, unnamed);
-    const auto is_fit = [&](char label) { return has(all, label) && std::ranges::count(result, label) == 1; };
+    const auto is_fit = [&](char label) { return all.contains(label) && std::ranges::count(result, label) == 1; };
     require(std::ranges::all_of(result, is_fit), "the result '{}' has a repeated or unknown label", *term);
     return parse_term(*term, unnamed);
   }

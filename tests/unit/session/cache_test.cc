@@ -173,8 +173,7 @@ TEST(CompiledModels, ThoseOfOtherRuntimesAreRefused) {
 
 TEST_P(Cache, ATunedChoiceIsRemembered) {
   const auto tunes = [](const Session& session) {
-    return log_of([&] { EXPECT_THAT(scaled(session), testing::ElementsAre(6, 8)); }).find("neighbours") !=
-           std::string::npos;
+    return log_of([&] { EXPECT_THAT(scaled(session), testing::ElementsAre(6, 8)); }).contains("neighbours");
   };
   const auto tactic = [](const Session& session) {
     return session.explain({{"x", floats({3, 4}, {{1, 2}})}}).segments.at(0).kernels.at(0).tactic;
