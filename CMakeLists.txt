@@ -25,6 +25,7 @@ add_link_options(LINKER:--as-needed,--enable-new-dtags)
 if(GLOWPLUG_SANITIZE)
   add_compile_options(-fsanitize=${GLOWPLUG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${GLOWPLUG_SANITIZE})
+  add_compile_definitions(XXH_NO_INLINE_HINTS)  # GCC cannot honour xxHash's at -Og
 endif()
 
 include(cmake/dependencies.cmake)

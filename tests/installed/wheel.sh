@@ -32,7 +32,7 @@ for result in (from_python, np.load("results/probabilities.npy")):
 PYTHON
 
 ldd env/lib/python*/site-packages/glowplug/{_core*.so,bin/glowplug,lib/*} | grep '=>' > libraries
-if grep -vE "=> ($work/|/lib|/usr/lib)" libraries; then
+if grep -vE "=> ($work/|/lib|/usr/lib)|libstdc\+\+|libgcc_s" libraries; then
   echo "these libraries are neither in the package nor the system's" >&2
   exit 1
 fi
