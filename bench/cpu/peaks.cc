@@ -43,7 +43,7 @@ void read(const Vector* first, size_t count) {
 
 template <class Work>
 double best_seconds(int threads, const Work& work) {
-  std::array<double, 15> times{};
+  std::array<double, 100> times{};  // a shared machine has slow spells, which would understate the peak
   for (double& time : times) {
     const auto start = std::chrono::steady_clock::now();
     std::vector<std::jthread> team;

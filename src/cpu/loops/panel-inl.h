@@ -50,8 +50,10 @@ HWY_INLINE Vector multiply_add(const T* left, int64_t count, Vector right, Vecto
   } else {
     const hn::Repartition<uint8_t, Floats> bytes;
     const auto biased = hn::Xor(hn::BitCast(bytes, splat_bundle(left, count)), hn::Set(bytes, kByteBias));
-    return hn::BitCast(kFloats, hn::SumOfMulQuadAccumulate(kIntegers, biased, hn::BitCast(narrow, right),
-                                                           hn::BitCast(kIntegers, sum)));
+    sum = hn::BitCast(kFloats, hn::SumOfMulQuadAccumulate(kIntegers, biased, hn::BitCast(narrow, right),
+                                                          hn::BitCast(kIntegers, sum)));
+    asm("" : "+v"(sum.raw));  // or GCC keeps each sum in two registers, one for each type, and spills
+    return sum;
   }
 }
 
