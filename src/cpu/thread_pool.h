@@ -37,7 +37,7 @@ class ThreadPool {
     const void* body = nullptr;
     void (*call)(const void* body, int64_t item, int thread) = nullptr;
   };
-  struct Range {
+  struct alignas(uint64_t) Range {
     uint32_t begin;
     uint32_t end;
   };
