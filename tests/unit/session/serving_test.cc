@@ -155,6 +155,9 @@ TEST_P(GpuServing, MemoryLevelsOffAndTrimmingReturnsIt) {
 
 // GPU memory takes up addresses of the process too.
 TEST_P(GpuServing, DroppedSessionsReturnTheirMemory) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "the count would include what ThreadSanitizer maps";
+#endif
   constexpr int kSessions = 100;
   const Tensor x = floats(Numbers(1 << 21, 7));
   const auto bytes_mapped_after = [&](int sessions) {
