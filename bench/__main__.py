@@ -1,9 +1,11 @@
 """Prepares every case in parallel, then times them one at a time on an otherwise idle machine."""
 
+import functools
 import subprocess
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from importlib.metadata import version
@@ -11,6 +13,7 @@ from importlib.metadata import version
 from bench import recording, report
 from bench.arguments import CORES, parse_arguments, selected_cases
 from bench.cases import Case, Export
+from glowplug.tools import memory
 from glowplug.tools.configurations import CPU, ORT_CPU, Configuration, on_gpu
 from glowplug.tools.contender import Contender, take_turns
 from glowplug.tools.history import History
@@ -29,6 +32,7 @@ class Benchmark(ExitStack):
         self._arguments, self._run = arguments, run
         self._history = History(arguments.history, create=True) if arguments.history else None
         self._gpu_peers: dict[Case, Contender] = {}
+        self._card = int(arguments.option.get("device_id", 0))
         self._export_failures: dict[Export, str] = {}
 
     def start_gpu_peers(self, cases: list[Case]) -> None:
@@ -52,8 +56,11 @@ class Benchmark(ExitStack):
         arguments = self._arguments
         if case.export in self._export_failures:
             return report.Result(case, None, None, [self._export_failures[case.export]])
+        gpu_peer = self._gpu_peers.get(case)
+        idle_mib = self._context_mib + self._used_mib() if gpu_peer else 0
         sides = self._start_sides(case)
         take_turns(list(sides.values()), arguments.rounds, arguments.timeout)
+        device_mib = self._used_mib() - idle_mib if gpu_peer else 0
         for side in sides.values():
             side.stop()
         if self._history:
@@ -61,9 +68,8 @@ class Benchmark(ExitStack):
         ours, peer, *_ = *map(report.Side.of, sides.values()), None
         if arguments.profile and ours:
             self._print_kernels(case)
-        return report.Result(
-            case, ours, peer, [f"{how.runtime}: {side.crash}" for how, side in sides.items() if side.crash]
-        )
+        crashes = [f"{how.runtime}: {side.crash}" for how, side in sides.items() if side.crash]
+        return report.Result(case, ours, peer, crashes, report.Costs.of(ours, gpu_peer, device_mib))
 
     def finish(self) -> None:
         self._run.finished = now()
@@ -86,6 +92,18 @@ class Benchmark(ExitStack):
             sides[Configuration(f"torch-{precision}", "torch", "gpu", precision)] = self._gpu_peers[case]
         return sides
 
+    def _used_mib(self) -> float:
+        return memory.device_mib(self._card)
+
+    @functools.cached_property
+    def _context_mib(self) -> float:
+        before = self._used_mib()
+        worker = Worker("bench.__main__:used_beside_a_new_context", self._card)
+        try:
+            return float(worker.result()) - before
+        finally:
+            worker.stop()
+
     def _stop_later(self, contender: Contender) -> Contender:
         self.callback(contender.stop)
         return contender
@@ -104,6 +122,10 @@ class Benchmark(ExitStack):
         print(f"\n{case.model_path}, {case.precision}", flush=True)
         files = [case.model_path, *case.data_folder.glob("*.npy")]
         subprocess.run([sys.executable, "-m", "glowplug", "bench", *map(str, files), *flags], check=False)
+
+
+def used_beside_a_new_context(card: int) -> Iterator[float]:
+    yield memory.device_mib(card)
 
 
 def describe_run(arguments: Namespace) -> Run:

@@ -19,7 +19,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description="Times Glowplug beside its peers.")
     add = parser.add_argument
     add("--device", choices=["gpu", "cpu"], help="default: the GPU if one works")
-    add("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    add("--models", nargs="+", choices=MODELS, default=[name for name, model in MODELS.items() if model.is_default])
     add("--batches", nargs="+", type=_batch, default=[1], metavar="N|large", help="default: 1")
     add("--tokens", type=positive, default=128, help="length of text inputs; default: 128")
     add("--precisions", nargs="+", choices=TOLERANCES, help="default: fp16 on the GPU, fp32 on the CPU")

@@ -26,6 +26,7 @@ class Model:
     large_batch: int
     picture: tuple[int, ...] = ()  # the shape of one image or spectrogram; none for text
     hub_name: str | None = None  # of pretrained weights
+    is_default: bool = True
 
 
 MODELS = {
@@ -37,6 +38,12 @@ MODELS = {
     "gpt2": Model(("input_ids", "attention_mask"), ("hidden",), 32, hub_name="openai-community/gpt2"),
     "detector": Model(("images",), ("boxes", "scores"), 32, (3, 640, 640)),
     "whisper": Model(("input_features",), ("hidden",), 8, (80, 3000), "openai/whisper-tiny"),
+    # Nothing was tuned to these.
+    "convnext": Model(("images",), ("logits",), 64, (3, 224, 224), is_default=False),
+    "efficientnet": Model(("images",), ("logits",), 64, (3, 224, 224), is_default=False),
+    "resnext": Model(("images",), ("logits",), 64, (3, 224, 224), is_default=False),
+    "distilbert": Model(("input_ids", "attention_mask"), ("hidden",), 32, is_default=False),
+    "resnet50-300": Model(("pixel_values",), ("logits",), 64, (3, 300, 300), is_default=False),
 }
 
 

@@ -40,7 +40,7 @@ def _body(name: str, hub_name: str | None) -> nn.Module:
             return make(hf.BertModel, hf.BertConfig(), add_pooling_layer=False)
         case "vit":
             return make(hf.ViTForImageClassification, hf.ViTConfig(num_labels=1000))
-        case "resnet50":
+        case "resnet50" | "resnet50-300":
             return make(hf.ResNetForImageClassification, hf.ResNetConfig(num_labels=1000))
         case "gpt2":
             return make(hf.GPT2Model, hf.GPT2Config(use_cache=False))
@@ -48,5 +48,13 @@ def _body(name: str, hub_name: str | None) -> nn.Module:
             return make(hf.WhisperModel, hf.WhisperConfig()).encoder
         case "mobilenetv3":
             return torchvision.models.mobilenet_v3_large()
+        case "convnext":
+            return torchvision.models.convnext_tiny()
+        case "efficientnet":
+            return torchvision.models.efficientnet_b0()
+        case "resnext":
+            return torchvision.models.resnext50_32x4d()
+        case "distilbert":
+            return make(hf.DistilBertModel, hf.DistilBertConfig())
         case _:
             return Detector(MODELS[name].picture[-1])

@@ -69,6 +69,12 @@ class Bert(nn.Module):
         return self.stack(x, mask[:, None, None] != 0)
 
 
+class DistilBert(Bert):
+    def forward(self, ids: Tensor, mask: Tensor, types: Tensor | None = None) -> Tensor:
+        x = self.tables.word_embeddings(ids) + self.tables.position_embeddings.weight[: ids.shape[1]]
+        return self.stack(self.tables.LayerNorm(x), mask[:, None, None] != 0)
+
+
 class Gpt2(nn.Module):
     def __init__(self, body: nn.Module) -> None:
         super().__init__()
@@ -120,7 +126,14 @@ def convolutional(body: nn.Module) -> nn.Module:
 
 
 Form = Callable[[nn.Module], nn.Module]
-TRANSFORMERS: dict[str, Form] = {"minilm": Bert, "bert": Bert, "gpt2": Gpt2, "vit": Vit, "whisper": Whisper}
+TRANSFORMERS: dict[str, Form] = {
+    "minilm": Bert,
+    "bert": Bert,
+    "distilbert": DistilBert,
+    "gpt2": Gpt2,
+    "vit": Vit,
+    "whisper": Whisper,
+}
 
 
 class PlainForm(nn.Module):

@@ -10,7 +10,30 @@ from typing import Any
 
 from bench.cases import MODELS, TOLERANCES, Case
 from glowplug.tools.contender import Contender
+from glowplug.tools.job import Round
 from glowplug.tools.text import print_table
+
+
+@dataclass(frozen=True)
+class PeerRound(Round):
+    copies_ms: float = 0
+    needed_mib: float = 0
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What Glowplug takes on the GPU besides the kernels' time."""
+
+    overhead_us: float  # of run(), over the device time and the copies
+    device_mib: float  # beyond CUDA's context
+    peer_mib: float  # weights and peak activations
+
+    @staticmethod
+    def of(ours: "Side | None", peer: Contender | None, device_mib: float) -> "Costs | None":
+        last = peer.rounds[-1] if peer and peer.rounds else None
+        if not (ours and ours.wall_ms and isinstance(last, PeerRound)):
+            return None
+        return Costs((ours.wall_ms - ours.ms - last.copies_ms) * 1e3, device_mib, last.needed_mib)
 
 
 @dataclass(frozen=True)
@@ -41,6 +64,7 @@ class Result:
     ours: Side | None
     peer: Side | None
     crashes: list[str]
+    costs: Costs | None = None
 
     @property
     def failures(self) -> list[str]:
@@ -77,11 +101,14 @@ def geometric_means(results: list[Result]) -> dict[str, float]:
 
 def print_results(machine: dict[str, Any], results: list[Result]) -> None:
     rows = [[*results[0].label, "ms", "run() ms", "first s", "error", "peer", "ms", "first s", "error", "ratio"]]
+    has_costs = any(result.costs for result in results)
+    rows[0] += ["overhead us", "MiB", "peer MiB"] * has_costs
     for result in results:
         ours = _cells(result.ours, ms=".4f", wall_ms=".4f", first_result_s=".2f", error=".1e")
         peer = _cells(result.peer, runner="", ms=".4f", first_result_s=".2f", error=".1e")
         ratio = f"{result.ratio:.2f}x" if result.ratio else "FAILED" if result.failures else "-"
-        rows.append([*map(str, result.label.values()), *ours, *peer, ratio])
+        costs = _cells(result.costs, overhead_us=".0f", device_mib=".0f", peer_mib=".0f") * has_costs
+        rows.append([*map(str, result.label.values()), *ours, *peer, ratio, *costs])
     print(", ".join(f"{key} {value}" for key, value in machine.items()))
     print_table(rows, left_columns=0)
     for group, mean in geometric_means(results).items():
@@ -91,7 +118,7 @@ def print_results(machine: dict[str, Any], results: list[Result]) -> None:
             print("FAILED", *result.label.values(), "-", failure)
 
 
-def _cells(side: Side | None, **formats: str) -> list[str]:
+def _cells(side: Side | Costs | None, **formats: str) -> list[str]:
     return [format(getattr(side, field), spec) if side else "-" for field, spec in formats.items()]
 
 
@@ -99,6 +126,7 @@ def write_json(path: Path, machine: dict[str, Any], results: list[Result]) -> No
     cases = [
         result.label
         | {"glowplug": _side_json(result.ours), "peer": _side_json(result.peer)}
+        | (asdict(result.costs) if result.costs else {})
         | {"ratio": result.ratio, "failures": result.failures}
         for result in results
     ]

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from bench.cases import Case
 from bench.plain_forms import PlainForm
+from bench.report import PeerRound
 from bench.weights import load_network
-from glowplug.tools.job import Round
+from glowplug.tools.sessions import time_calls
 
 _SAMPLES = 25
 _REPLAYS = 10
@@ -53,7 +54,29 @@ def _alone(lock_file: Path) -> Iterator[None]:
         torch.cuda.synchronize()
 
 
-def measure(case: Case, compile_mode: str, threads: int) -> Iterator[float | Round]:
+def _needed_mib(eager: PlainForm, compiled: Callable[..., list[Tensor]], inputs: list[Tensor]) -> float:
+    """The weights, and the activations at their peak."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    compiled(*inputs)
+    peak = int(torch.cuda.max_memory_allocated() - before)
+    return (peak + sum(int(tensor.nbytes) for tensor in (*eager.parameters(), *inputs))) / 2**20
+
+
+def _copies_ms(inputs: list[Tensor], outputs: list[Tensor]) -> float:
+    """From and to ordinary host memory."""
+    host_inputs, host_outputs = ([tensor.cpu() for tensor in tensors] for tensors in (inputs, outputs))
+    pairs = list(zip([*inputs, *host_outputs], [*host_inputs, *outputs], strict=True))
+
+    def copy() -> None:
+        for target, source in pairs:
+            target.copy_(source, non_blocking=True)
+        torch.cuda.synchronize()
+
+    return statistics.median(time_calls(copy, 0.05))
+
+
+def measure(case: Case, compile_mode: str, threads: int) -> Iterator[float | PeerRound]:
     """Yields the seconds that torch.compile took, beside the other peers' compiles, and then Rounds."""
     inductor.freezing, inductor.compile_threads = True, threads
     torch.backends.cudnn.benchmark = True
@@ -71,6 +94,7 @@ def measure(case: Case, compile_mode: str, threads: int) -> Iterator[float | Rou
     compiled = torch.compile(eager, mode=compile_mode, dynamic=False, fullgraph=True)
     compiled(*inputs)
     compile_seconds = time.perf_counter() - start
+    needed_mib = _needed_mib(eager, compiled, inputs)
     graphs = {"compiled": Graph(compiled, inputs), "eager": Graph(eager, inputs)}
     torch.cuda.synchronize()
     yield compile_seconds
@@ -78,4 +102,5 @@ def measure(case: Case, compile_mode: str, threads: int) -> Iterator[float | Rou
     while True:
         device_ms, runner = min((graph.median_ms(), runner) for runner, graph in graphs.items())
         error = case.error([output.cpu().numpy() for output in graphs[runner].outputs])
-        yield Round(runner, error, device_ms=device_ms)
+        copies_ms = _copies_ms(inputs, graphs[runner].outputs)
+        yield PeerRound(runner, error, device_ms=device_ms, copies_ms=copies_ms, needed_mib=needed_mib)

@@ -45,6 +45,8 @@ def _randomise(network: Network) -> None:
             if name == "bias":
                 # Mostly active units keep a deep stack of convolutions from amplifying rounding errors.
                 parameter.normal_(*((1.0, 0.3) if isinstance(module, nn.BatchNorm2d) else (0.0, 0.1)))
+            elif name == "layer_scale":
+                parameter.uniform_(0.3, 0.7)
             elif isinstance(module, nn.LayerNorm | nn.BatchNorm2d):
                 parameter.uniform_(0.7, 1.3)
             elif isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d):

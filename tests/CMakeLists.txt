@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 add_subdirectory(support)
 
 # One program for each folder of unit tests, named after the layer that it tests.
-foreach(layer core ir onnx passes provider cpu gpu session capi)
+foreach(layer core ir onnx passes provider cpu nvrtc gpu session capi)
   file(GLOB sources CONFIGURE_DEPENDS unit/${layer}/*.cc)
   if(sources)
     add_executable(${layer}_test ${sources})
@@ -21,6 +21,10 @@ foreach(layer core ir onnx passes provider cpu gpu session capi)
     endif()
   endif()
 endforeach()
+
+add_dependencies(nvrtc_test glowplug-nvrtc)
+find_library(GLOWPLUG_NVRTC_LIBRARY nvrtc REQUIRED)
+target_compile_definitions(nvrtc_test PRIVATE GLOWPLUG_NVRTC_LIBRARY="${GLOWPLUG_NVRTC_LIBRARY}")
 
 # Without a card, no test of `gpu` runs. NVRTC comes with its header, so `gpu_builds` always must.
 add_test(NAME gpu COMMAND gpu_test --gtest_filter=-*BuildFor*)

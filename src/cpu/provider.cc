@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "core/host.h"
 #include "cpu/engine.h"
-#include "cpu/host.h"
 #include "cpu/kernels/convolution.h"
 #include "cpu/loops/elements.h"
 #include "cpu/loops/panel.h"

@@ -1,9 +1,6 @@
 glowplug_layer(gpu)
-target_link_libraries(glowplug_gpu PUBLIC glowplug_provider PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-
-# Only the headers: libcuda and libnvrtc are loaded at run time.
-find_path(GLOWPLUG_CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
-target_include_directories(glowplug_gpu SYSTEM PUBLIC ${GLOWPLUG_CUDA_INCLUDE_DIR})
+target_link_libraries(glowplug_gpu PUBLIC glowplug_provider glowplug_nvrtc PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(glowplug_gpu glowplug-nvrtc)
 
 file(GLOB skeletons CONFIGURE_DEPENDS kernels/*.cuh)
 add_custom_command(

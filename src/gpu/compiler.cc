@@ -1,43 +1,21 @@
 #include "gpu/compiler.h"
 
-#include <nvrtc.h>
-
 #include <filesystem>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <sstream>
 #include <vector>
 
 #include "gpu/provider.h"
-#include "gpu/shared_library.h"
 #include "gpu/skeletons.h"
-
-#define GLOWPLUG_NVRTC_FUNCTIONS(X) \
-  X(nvrtcVersion)                   \
-  X(nvrtcGetErrorString)            \
-  X(nvrtcCreateProgram)             \
-  X(nvrtcDestroyProgram)            \
-  X(nvrtcCompileProgram)            \
-  X(nvrtcGetProgramLogSize)         \
-  X(nvrtcGetProgramLog)             \
-  X(nvrtcGetCUBINSize)              \
-  X(nvrtcGetCUBIN)                  \
-  X(nvrtcGetPTXSize)                \
-  X(nvrtcGetPTX)
 
 namespace glowplug::gpu {
 namespace {
 
-struct Nvrtc {
-  GLOWPLUG_NVRTC_FUNCTIONS(GLOWPLUG_DECLARE_FUNCTION)
-  std::string version;
-};
-
 struct NvrtcSearch {
   std::mutex mutex;
   std::vector<std::filesystem::path> directories;
-  std::optional<Nvrtc> loaded;
+  std::optional<nvrtc::Library> loaded;
 };
 
 NvrtcSearch& nvrtc_search() {
@@ -45,20 +23,7 @@ NvrtcSearch& nvrtc_search() {
   return instance;
 }
 
-std::optional<Nvrtc> load_from(const std::filesystem::path& directory, int major) {
-  void* library = dlopen((directory / fmt::format("libnvrtc.so.{}", major)).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return {};
-  Nvrtc table;
-  GLOWPLUG_NVRTC_FUNCTIONS(GLOWPLUG_FIND_FUNCTION)
-  int minor = 0;
-  table.nvrtcVersion(&major, &minor);
-  table.version = fmt::format("{}.{}", major, minor);
-  // NVRTC opens its built-ins by bare name, which finds them in a wheel's folder only if they are already loaded.
-  dlopen((directory / ("libnvrtc-builtins.so." + table.version)).c_str(), RTLD_NOW | RTLD_LOCAL);
-  return table;
-}
-
-const Nvrtc& nvrtc(int newest_cuda) {
+const nvrtc::Library& find_nvrtc(int newest_cuda) {
   NvrtcSearch& state = nvrtc_search();
   const std::lock_guard lock(state.mutex);
   if (state.loaded) return *state.loaded;
@@ -71,22 +36,13 @@ const Nvrtc& nvrtc(int newest_cuda) {
   const bool takes_cuda13 = newest_cuda >= 13000;
   for (int major = takes_cuda13 ? 13 : 12; major >= 12; --major) {
     for (const auto& directory : directories) {
-      state.loaded = load_from(directory, major);
+      state.loaded = nvrtc::Library::load(directory / fmt::format("libnvrtc.so.{}", major));
       if (state.loaded) return *state.loaded;
     }
   }
   fail(ErrorKind::kDevice,
        "NVRTC (libnvrtc.so.{}) was not found: run `pip install {}`, or add its folder to LD_LIBRARY_PATH",
        takes_cuda13 ? 13 : 12, takes_cuda13 ? "\"nvidia-cuda-nvrtc>=13,<14\"" : "nvidia-cuda-nvrtc-cu12");
-}
-
-std::string read_output(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgram, size_t*),
-                        nvrtcResult (*get)(nvrtcProgram, char*)) {
-  size_t size = 0;
-  get_size(program, &size);
-  std::string output(size, '\0');
-  get(program, output.data());
-  return output;
 }
 
 std::vector<std::string> flags_for(const CompileTarget& target) {
@@ -103,7 +59,7 @@ void add_nvrtc_directory(const std::string& directory) {
   nvrtc_search().directories.emplace_back(directory);
 }
 
-std::string nvrtc_version(int newest_cuda) { return nvrtc(newest_cuda).version; }
+std::string nvrtc_version(int newest_cuda) { return find_nvrtc(newest_cuda).version(); }
 
 std::string describe_target(const CompileTarget& target) {
   std::string text = "flags";
@@ -112,30 +68,13 @@ std::string describe_target(const CompileTarget& target) {
   return text;
 }
 
-std::string compile_kernel(const std::string& source, const CompileTarget& target) {
-  const Nvrtc& api = nvrtc(target.newest_cuda);
-  std::vector<const char*> names;
-  std::vector<const char*> texts;
+std::string compile_kernel(const std::string& source, const CompileTarget& target, nvrtc::Pool& pool) {
+  nvrtc::Request request{.source = source, .flags = flags_for(target), .wants_ptx = target.portable};
   for (const Skeleton& skeleton : skeletons()) {
-    names.push_back(skeleton.name);
-    texts.push_back(skeleton.text);
+    request.header_names.emplace_back(skeleton.name);
+    request.header_texts.emplace_back(skeleton.text);
   }
-  nvrtcProgram program = nullptr;
-  nvrtcResult result = api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
-                                              texts.data(), names.data());
-  if (result != NVRTC_SUCCESS) fail(ErrorKind::kDevice, "NVRTC failed: {}", api.nvrtcGetErrorString(result));
-  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
-
-  const std::vector<std::string> flags = flags_for(target);
-  std::vector<const char*> options;
-  for (const std::string& flag : flags) options.push_back(flag.c_str());
-  result = api.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
-  if (result != NVRTC_SUCCESS) {
-    fail(ErrorKind::kDevice, "NVRTC {} could not build a kernel ({}): {}", api.version, api.nvrtcGetErrorString(result),
-         read_output(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog).c_str());
-  }
-  return target.portable ? read_output(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX)
-                         : read_output(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
+  return pool.compile(find_nvrtc(target.newest_cuda), request);
 }
 
 }  // namespace glowplug::gpu

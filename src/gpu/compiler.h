@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "nvrtc/pool.h"
+
 namespace glowplug::gpu {
 
 struct CompileTarget {
@@ -11,7 +13,7 @@ struct CompileTarget {
 };
 
 // Compiles a generated source, which may include the skeletons, with NVRTC. Thread-safe.
-std::string compile_kernel(const std::string& source, const CompileTarget& target);
+std::string compile_kernel(const std::string& source, const CompileTarget& target, nvrtc::Pool& pool);
 
 // The flags and skeletons that compile_kernel would use.
 std::string describe_target(const CompileTarget& target);

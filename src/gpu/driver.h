@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-#include "gpu/shared_library.h"
+#include "core/shared_library.h"
 
 #define GLOWPLUG_DRIVER_FUNCTIONS(X) \
   X(cuInit)                          \

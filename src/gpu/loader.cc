@@ -63,7 +63,8 @@ std::vector<LoadedKernel> Loader::load(std::vector<Kernel> kernels) {
   log(LogLevel::kInfo, fmt::format("compiling {} kernels for {} regions", to_build.size(), loaded.size()));
   const uint64_t compiled_before = compiled_;
   std::future<void> uploaded = std::async(std::launch::async, [&] { upload(to_upload); });
-  in_parallel(to_build.size(), [&](size_t i) { *to_build[i].second = build(*to_build[i].first); });
+  nvrtc::Pool pool;
+  in_parallel(to_build.size(), [&](size_t i) { *to_build[i].second = build(*to_build[i].first, pool); });
   if (compiled_ != compiled_before) cache_.shrink();
   uploaded.get();
   return loaded;
@@ -77,19 +78,20 @@ std::vector<std::shared_ptr<const Function>> Loader::build_ahead(std::span<const
     if (sources.insert(kernel.source).second) distinct.push_back(&kernel);
   }
   std::vector<std::shared_ptr<const Function>> functions(distinct.size());
+  nvrtc::Pool pool;
   in_parallel(distinct.size(), [&](size_t i) {
     std::unique_lock lock(mutex_);
     functions[i] = functions_[distinct[i]->source].lock();
     if (functions[i] || stop.stop_requested()) return;
     lock.unlock();
-    functions[i] = std::make_shared<const Function>(build(*distinct[i]));
+    functions[i] = std::make_shared<const Function>(build(*distinct[i], pool));
     lock.lock();
     if (auto& known = functions_[distinct[i]->source]; known.expired()) known = functions[i];
   });
   return functions;
 }
 
-Function Loader::build(const Kernel& kernel) {
+Function Loader::build(const Kernel& kernel, nvrtc::Pool& pool) {
   log(LogLevel::kVerbose, kernel.source);
   const std::string key = fmt::format("NVRTC {}, {}{}", nvrtc_, target_key_, kernel.source);
   for (const bool is_bundled : {true, false}) {
@@ -106,7 +108,7 @@ Function Loader::build(const Kernel& kernel) {
   if (nvrtc_.empty()) return {.failure = "the compiled model has no kernel for these shapes, and there is no NVRTC"};
   std::string image;
   try {
-    image = compile_kernel(kernel.source, target_);
+    image = compile_kernel(kernel.source, target_, pool);
   } catch (const Error& error) {
     return {.failure = error.what()};
   }

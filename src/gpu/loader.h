@@ -60,7 +60,7 @@ class Loader {
   ProviderCounters counters() const { return {compiled_, cache_hits_, card_ ? card_->allocated_bytes() : 0}; }
 
  private:
-  Function build(const Kernel& kernel);
+  Function build(const Kernel& kernel, nvrtc::Pool& pool);
   Function load_image(const Kernel& kernel, const std::string& image) const;
   using MissingWeights = std::vector<std::pair<const WeightRecipe*, DeviceWeights*>>;
   // Weights that are likely to be dropped together.

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
-#include <thread>
 #include <vector>
+
+#include "core/host.h"
 
 namespace glowplug::gpu {
 
@@ -16,7 +17,8 @@ void in_parallel(size_t count, const Task& task) {
     for (size_t i = next++; i < count; i = next++) task(i);
   };
   std::vector<std::future<void>> helpers;
-  for (size_t i = 1; i < std::min<size_t>(count, std::thread::hardware_concurrency()); ++i) {
+  const size_t threads = count > 1 ? std::min<size_t>(count, usable_threads()) : 1;
+  for (size_t i = 1; i < threads; ++i) {
     helpers.push_back(std::async(std::launch::async, work));
   }
   work();

@@ -10,6 +10,7 @@ cd "$work"
 
 "$cmake" --install "$build" --component library --prefix "$work/first"
 mv first prefix
+test -x prefix/lib/glowplug/glowplug-nvrtc
 
 "$cmake" -S "$examples" -B examples -DCMAKE_PREFIX_PATH="$work/prefix"
 "$cmake" --build examples

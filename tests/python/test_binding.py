@@ -229,3 +229,26 @@ def test_pytorch_s_tensors_pass_uncopied_and_in_their_stream_s_order(load, devic
         difference = torch.from_dlpack(output)
         assert (shared.data_ptr(), difference.data_ptr()) == (a.data_ptr(), output.data_ptr())
         assert_same(difference.cpu().numpy(), 2 * A - B)
+
+
+@needs_gpu
+@pytest.mark.parametrize("library", ["cupy", "jax.numpy"])
+def test_other_libraries_gpu_arrays_pass_uncopied(library, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    arrays = pytest.importorskip(library)
+
+    def address(array):
+        return array.data.ptr if library == "cupy" else array.unsafe_buffer_pointer()
+
+    session = glowplug.InferenceSession(model_bytes(SUBTRACT), providers=[GPU])
+    doubled = arrays.asarray(A) * 2
+    shared = OrtValue.from_dlpack(doubled)
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("a", shared)
+    binding.bind_cpu_input("b", B)
+    binding.bind_output("difference", "cuda")
+    session.run_with_iobinding(binding)
+    [output] = binding.get_outputs()
+    difference = arrays.from_dlpack(output)
+    assert (shared.data_ptr(), address(difference)) == (address(doubled), output.data_ptr())
+    assert difference.tolist() == (2 * A - B).tolist()

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "cpu/host.h"
+#include "core/host.h"
 #include "cpu/provider.h"
 #include "cpu/thread_pool.h"
 #include "support/compare.h"

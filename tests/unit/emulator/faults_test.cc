@@ -29,7 +29,8 @@ extern "C" __global__ void region(const float* ones, float* results, bool bug) {
                                          body);
   const Card card(0);
   const Card::Scope scope(card);
-  const Owned<CUmodule> module = card.load_module(compile_kernel(source, {.arch = 90}));
+  nvrtc::Pool pool;
+  const Owned<CUmodule> module = card.load_module(compile_kernel(source, {.arch = 90}, pool));
   CUfunction function = nullptr;
   check(driver().cuModuleGetFunction(&function, module.get(), "region"), "loading");
   Results values;

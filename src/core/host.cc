@@ -1,4 +1,4 @@
-#include "cpu/host.h"
+#include "core/host.h"
 
 #include <fmt/format.h>
 #include <sched.h>
@@ -9,9 +9,7 @@
 #include <sstream>
 #include <thread>
 
-#include "cpu/loops/tile.h"
-
-namespace glowplug::cpu {
+namespace glowplug {
 namespace {
 
 namespace fs = std::filesystem;
@@ -30,13 +28,13 @@ std::optional<int> quota_in(const fs::path& group, bool version_two) {
   int64_t quota = 0;
   int64_t period = 0;
   if (!(text >> quota >> period) || quota <= 0 || period <= 0) return std::nullopt;
-  return divide_up(quota, period);
+  return static_cast<int>((quota + period - 1) / period);
 }
 
-// Two threads on one core share its multipliers, so they count once.
-int cores_in_affinity_mask() {
+int in_affinity_mask(bool counts_siblings) {
   cpu_set_t mask;
   if (sched_getaffinity(0, sizeof mask, &mask) != 0) return static_cast<int>(std::thread::hardware_concurrency());
+  if (counts_siblings) return CPU_COUNT(&mask);
   std::set<std::string> cores;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &mask)) continue;
@@ -46,6 +44,8 @@ int cores_in_affinity_mask() {
   }
   return static_cast<int>(cores.size());
 }
+
+int within_quota(int count) { return std::max(1, std::min(count, cgroup_quota("/").value_or(count))); }
 
 }  // namespace
 
@@ -81,9 +81,8 @@ std::optional<int> cgroup_quota(const fs::path& root) {
   return tightest;
 }
 
-int usable_cores() {
-  const int cores = std::max(1, cores_in_affinity_mask());
-  return std::min(cores, cgroup_quota("/").value_or(cores));
-}
+int usable_cores() { return within_quota(in_affinity_mask(false)); }
 
-}  // namespace glowplug::cpu
+int usable_threads() { return within_quota(in_affinity_mask(true)); }
+
+}  // namespace glowplug
