@@ -11,7 +11,8 @@ struct DeviceSpec {
   int shared_bytes = 0;  // the most that one block may have
 
   bool has_async_copies() const { return arch >= 80; }  // and tf32 and bf16 tensor cores
-  bool has_clusters() const { return arch >= 90; }      // and dependent launch
+  bool has_float8() const { return arch >= 89; }
+  bool has_clusters() const { return arch >= 90; }  // and dependent launch
   bool has_wgmma() const { return arch == 90; }
   // The most that each of `blocks` blocks on one SM may have. The driver keeps a kilobyte for every block.
   int shared_bytes_for(int blocks) const { return (shared_bytes + 1024) / blocks - 1024; }

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "gpu/weight_coding.h"
 #include "ir/schedule.h"
 
 namespace glowplug::gpu {
@@ -34,6 +35,7 @@ struct WeightRecipe {
   Axes columns;
   Axes depth;
   bool rounds_to_tf32 = false;
+  std::optional<WeightCoding> coding;  // of tiles that hold codes in place of elements
 };
 
 // A matrix in a buffer, measured in 16-bit units, which a kernel copies in boxes of one swizzled tile row by

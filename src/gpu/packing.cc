@@ -5,6 +5,7 @@
 
 #include "core/hash.h"
 #include "core/narrow_float.h"
+#include "gpu/coded_packing.h"
 #include "gpu/codegen/product_tactic.h"
 #include "ir/interpreter.h"
 
@@ -58,6 +59,16 @@ std::vector<int64_t> in_fragment_order(const std::vector<int64_t>& offsets, size
     ordered[i] = offsets[(word / 16 * 16 + word % 4 * 4 + word % 16 / 4) * in_word + i % in_word];
   }
   return ordered;
+}
+
+std::vector<int64_t> tile_columns(const WeightRecipe::Axes& columns) {
+  return in_fragment_order(offsets_of(columns, kColumnGroup), 2);
+}
+
+std::vector<int64_t> tile_depth(const WeightRecipe& recipe, const WeightRecipe::Axes& depth) {
+  const std::vector<int64_t> offsets = offsets_of(depth, elements_in_tile_row(recipe));
+  return recipe.form == Form::kDirectTiles ? in_fragment_order(offsets, std::max<size_t>(4 / bytes_of(recipe.dtype), 1))
+                                           : offsets;
 }
 
 int64_t packed_elements(const WeightRecipe& recipe) {
@@ -135,9 +146,8 @@ class Packer {
   void write_tiles(To* next) {
     constexpr size_t kInRow = kTileRowBytes / sizeof(To);
     constexpr size_t kInChunk = kChunkBytes / sizeof(To);
-    const std::vector<int64_t> columns = in_fragment_order(offsets_of(recipe_.columns, kColumnGroup), 2);
-    std::vector<int64_t> depth = offsets_of(recipe_.depth, kInRow);
-    if (recipe_.form == Form::kDirectTiles) depth = in_fragment_order(depth, std::max<size_t>(4 / sizeof(To), 1));
+    const std::vector<int64_t> columns = tile_columns(recipe_.columns);
+    const std::vector<int64_t> depth = tile_depth(recipe_, recipe_.depth);
     for (const int64_t batch : offsets_of(recipe_.batch)) {
       for (size_t first = 0; first < depth.size(); first += kInRow) {
         for (size_t row = 0; row < columns.size(); ++row, next += kInRow) {
@@ -163,12 +173,15 @@ class Packer {
 }  // namespace
 
 size_t device_bytes(const WeightRecipe& recipe) {
-  return bytes_of(recipe.dtype, packed_elements(recipe)) + (is_tiled(recipe) ? kWidestTile * kTileRowBytes : 0);
+  const size_t bytes = bytes_of(recipe.dtype, packed_elements(recipe));
+  if (!is_tiled(recipe)) return bytes;
+  return (bytes / kTileRowBytes + kWidestTile) * (recipe.coding ? recipe.coding->column_bytes() : kTileRowBytes);
 }
 
 uint64_t key_of(const WeightRecipe& recipe) {
-  const std::array<int64_t, 4> header = {static_cast<int64_t>(recipe.form), static_cast<int64_t>(recipe.dtype),
-                                         recipe.offset, static_cast<int64_t>(recipe.rounds_to_tf32)};
+  const std::array<int64_t, 5> header = {static_cast<int64_t>(recipe.form), static_cast<int64_t>(recipe.dtype),
+                                         recipe.offset, static_cast<int64_t>(recipe.rounds_to_tf32),
+                                         recipe.coding ? 1 : 0};
   uint64_t key = hash_bytes(header.data(), sizeof header, recipe.constant->fingerprint);
   for (const WeightRecipe::Axes* axes : {&recipe.batch, &recipe.columns, &recipe.depth}) {
     key = hash_bytes(axes->data(), axes->size() * sizeof(WeightRecipe::Axis), key);
@@ -177,6 +190,10 @@ uint64_t key_of(const WeightRecipe& recipe) {
 }
 
 PackedWeights pack(const WeightRecipe& recipe) {
+  if (recipe.coding) {
+    return pack_codes(recipe, tile_columns({{count_of(recipe.columns), 1}}),
+                      tile_depth(recipe, {{count_of(recipe.depth), 1}}));
+  }
   Tensor source = ir::evaluate_constant(recipe.constant);
   if (recipe.dtype != source.dtype()) return Packer<uint32_t, uint16_t>(recipe, source).run();
   if (recipe.form == Form::kAsStored) return {std::move(source)};

@@ -66,6 +66,10 @@ bool rounds_in_any_order(const ir::Node& node) {
          (scatter->combine == ir::Combine::kSum || scatter->combine == ir::Combine::kProduct);
 }
 
+bool keeps_weights(ir::Value weights, int64_t rows) {
+  return decodes_in_product(element_count(weights->shape).constant(), rows) && !coded_columns(weights, false).empty();
+}
+
 class GpuProvider final : public Provider {
  public:
   explicit GpuProvider(const Settings& settings)
@@ -101,6 +105,8 @@ class GpuProvider final : public Provider {
     if (settings_.precision == Precision::kBf16) narrow_to = DType::kBfloat16;
     return {.narrow_to = narrow_to,
             .fold_norms = true,
+            .keeps_weights = keeps_weights,
+            .multiplies_float8 = spec_.has_float8(),
             .multiplies_bytes = [](ir::Value) { return true; },
             .channel_multiple = 4,
             .weights_along_sum = true,

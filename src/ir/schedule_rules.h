@@ -17,6 +17,10 @@ struct ScheduleRules {
   std::function<bool(const Origin&)> stays_wide = [](const Origin&) { return false; };
   // Let the products on either side of a narrowed layer norm do its work.
   bool fold_norms = false;
+  // Whether a product with so many rows needs these weights as they are, and so cannot take a norm into them.
+  std::function<bool(Value weights, int64_t rows)> keeps_weights = [](Value, int64_t) { return false; };
+  // Products and convolutions of dequantised float8s are done on those.
+  bool multiplies_float8 = false;
   // If set, says which products and convolutions of dequantised bytes are done on the bytes.
   std::function<bool(Value)> multiplies_bytes;
   // If set, says which Windows leave an image that is channels-first as it is.

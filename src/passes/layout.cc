@@ -336,7 +336,7 @@ class Layout {
     return is_float(computed.region.steps[computed.result].dtype) &&
            std::ranges::all_of(computed.region.buffers_read(), [&](int index) {
              const ir::Buffer& buffer = schedule_.buffers[index];
-             return buffer.role != Role::kTemporary || buffer.dtype == DType::kInt8 || buffer.dtype == DType::kUint8;
+             return buffer.role != Role::kTemporary || (bits_of(buffer.dtype) == 8 && buffer.dtype != DType::kBool);
            });
   }
 

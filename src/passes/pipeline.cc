@@ -10,7 +10,7 @@ namespace glowplug::passes {
 
 ir::Schedule schedule(ir::Graph graph, Assumptions& assumptions, const ir::ScheduleRules& rules) {
   const Rule on_bytes = [&](Rewriter& rewriter, ir::Value node) {
-    return rules.multiplies_bytes(node) ? multiply_bytes(rewriter, node) : nullptr;
+    return rules.multiplies_bytes(node) ? multiply_bytes(rewriter, node, rules.multiplies_float8) : nullptr;
   };
   if (rules.multiplies_bytes) graph = rewrite(graph, assumptions, {on_bytes});
   ir::Schedule scheduled = lay_out(std::move(graph), assumptions, rules);

@@ -1,6 +1,7 @@
 #include "provider/coded_weights.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace glowplug {
 namespace {
@@ -45,7 +46,7 @@ std::optional<PerBlock> per_block(Value value, bool has_column_rows) {
 }
 
 std::optional<CodedColumns> dequantized(Value matrix, bool has_column_rows) {
-  if (!applies(matrix, ElementOp::kMul)) return {};
+  if (matrix->dtype != DType::kFloat32 || !applies(matrix, ElementOp::kMul)) return {};
   const auto scales = per_block(matrix->operands[1], has_column_rows);
   Value steps = matrix->operands[0];
   std::optional<PerBlock> zeros;
@@ -63,7 +64,7 @@ std::optional<CodedColumns> dequantized(Value matrix, bool has_column_rows) {
 }  // namespace
 
 std::vector<CodedColumns> coded_columns(Value matrix, bool has_column_rows) {
-  if (matrix->dtype != DType::kFloat32 || !is_matrix(matrix) || matrix->operands.empty()) return {};
+  if (!is_matrix(matrix) || matrix->operands.empty()) return {};
   const Value first = matrix->operands[0];
   const int last = matrix->rank() - 1;
   if (matrix->is<ir::Reshape>()) {
@@ -84,8 +85,36 @@ std::vector<CodedColumns> coded_columns(Value matrix, bool has_column_rows) {
     }
     return all;
   }
-  const auto columns = dequantized(matrix, has_column_rows);
+  const bool is_narrowed = applies(matrix, ElementOp::kCast) && is_float(matrix->dtype) && bits_of(matrix->dtype) == 16;
+  const auto columns = dequantized(is_narrowed ? first : matrix, has_column_rows);
   return columns ? std::vector{*columns} : std::vector<CodedColumns>();
+}
+
+std::vector<CodedColumns> coded_columns(Value constant, const MatrixView& view) {
+  if (constant->rank() < 2) return {};
+  const Extents sides{side(constant, -2), side(constant, -1)};
+  const Extents strides{view.depth_stride, view.column_stride};
+  if (sides == Extents{view.depth, view.columns} && strides == Extents{view.columns, 1})
+    return coded_columns(constant, false);
+  if (sides == Extents{view.columns, view.depth} && strides == Extents{1, view.depth})
+    return coded_columns(constant, true);
+  return {};
+}
+
+int code_bits(std::span<const CodedColumns> parts) {
+  int bits = 4;
+  for (const CodedColumns& part : parts) bits = std::max(bits, bits_of(part.codes->dtype));
+  return bits;
+}
+
+std::optional<int64_t> common_block(std::span<const CodedColumns> parts, int64_t depth) {
+  std::optional<int64_t> block;
+  for (const CodedColumns& part : parts) {
+    for (const std::optional<PerBlock>& numbers : {std::optional(part.scales), part.zeros}) {
+      if (numbers && numbers->block < depth) block = std::gcd(block.value_or(0), numbers->block);
+    }
+  }
+  return block;
 }
 
 }  // namespace glowplug

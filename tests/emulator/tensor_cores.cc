@@ -10,16 +10,28 @@
 namespace glowplug::emulator {
 namespace {
 
-// The values of RowBits. tf32 fills only half.
+// The values of RowBits.
 struct Row {
-  __m256d quarters[4];
+  __m256d fours[8];
+  int count;
   std::optional<std::array<int8_t, 32>> bytes;  // in their place
 };
 
+double float8_value(Operands operands, uint8_t bits) {
+  if (operands == Operands::kE5m2) return half_to_float(bits << 8);
+  return (bits & 0x7f) == 0x7f ? NAN : 256.0 * half_to_float((bits & 0x80) << 8 | (bits & 0x7f) << 7);
+}
+
 Row widen(Operands operands, const RowBits& bits) {
-  Row row{};
+  Row row;
   if (operands == Operands::kInt8) return {.bytes = std::bit_cast<std::array<int8_t, 32>>(bits)};
-  for (size_t i = 0; i < (operands == Operands::kTf32 ? 2 : 4); ++i) {
+  if (operands == Operands::kE4m3 || operands == Operands::kE5m2) {
+    row.count = 8;
+    for (int i = 0; i < 32; ++i) row.fours[i / 4][i % 4] = float8_value(operands, bits[i / 4] >> i % 4 * 8);
+    return row;
+  }
+  row.count = operands == Operands::kTf32 ? 2 : 4;
+  for (size_t i = 0; i < row.count; ++i) {
     __m128 four;
     if (operands == Operands::kTf32) {
       four = _mm_castsi128_ps(
@@ -29,7 +41,7 @@ Row widen(Operands operands, const RowBits& bits) {
       four = operands == Operands::kHalf ? _mm_cvtph_ps(narrow)
                                          : _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), narrow));
     }
-    row.quarters[i] = _mm256_cvtps_pd(four);
+    row.fours[i] = _mm256_cvtps_pd(four);
   }
   return row;
 }
@@ -41,7 +53,7 @@ float accumulate(float sum, const Row& a, const Row& b) {
     return std::bit_cast<float>(std::bit_cast<uint32_t>(sum) + total);
   }
   __m256d products{};
-  for (int i = 0; i < 4; ++i) products += a.quarters[i] * b.quarters[i];
+  for (int i = 0; i < a.count; ++i) products += a.fours[i] * b.fours[i];
   const double exact = sum + ((products[0] + products[2]) + (products[1] + products[3]));
   const auto nearest = static_cast<float>(exact);
   const bool rounded_up = std::abs(nearest) > std::abs(exact);
@@ -123,6 +135,8 @@ WarpInstruction ldmatrix_x4(bool transposed) { return transposed ? load_matrices
 WarpInstruction mma_m16n8(Operands operands) {
   if (operands == Operands::kTf32) return multiply<Operands::kTf32>;
   if (operands == Operands::kInt8) return multiply<Operands::kInt8>;
+  if (operands == Operands::kE4m3) return multiply<Operands::kE4m3>;
+  if (operands == Operands::kE5m2) return multiply<Operands::kE5m2>;
   return operands == Operands::kHalf ? multiply<Operands::kHalf> : multiply<Operands::kBfloat>;
 }
 

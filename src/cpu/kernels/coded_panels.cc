@@ -30,14 +30,8 @@ bool needs_zeros(const CodedColumns& part, int bits) {
 }
 
 std::optional<Coding> coding_of(std::span<const CodedColumns> parts, int64_t depth) {
-  Coding coding{.bits = 4, .depth = depth};
-  for (const CodedColumns& part : parts) {
-    coding.bits = std::max(coding.bits, bits_of(part.codes->dtype));
-    for (const std::optional<PerBlock>& numbers : {std::optional(part.scales), part.zeros}) {
-      if (numbers && numbers->block < depth) coding.block = std::gcd(coding.block, numbers->block);
-    }
-  }
-  if (coding.block == 0) coding.block = depth;
+  Coding coding{.bits = code_bits(parts), .depth = depth};
+  coding.block = common_block(parts, depth).value_or(depth);
   if (coding.block < kShortestBlock || std::gcd(coding.block, depth) % coding.in_word() != 0) return {};
   coding.has_zeros = std::ranges::any_of(parts, [&](const auto& part) { return needs_zeros(part, coding.bits); });
   return coding;
@@ -107,16 +101,10 @@ class PartPacker {
   Tensor zeros_;
 };
 
-// The parts of the constant, if the operand is all of it, as it is or transposed.
 std::vector<CodedColumns> parts_of(ir::Value constant, const Strided& view) {
-  const int64_t depth = view.extents.end()[-2];
-  const int64_t columns = view.extents.back();
-  if (constant->rank() < 2 || view.offset != 0 || element_count(view.extents) != depth * columns) return {};
-  const Extents sides = evaluate(Shape(constant->shape.end() - 2, constant->shape.end()), {});
-  const Extents strides(view.strides.end() - 2, view.strides.end());
-  if (sides == Extents{depth, columns} && strides == Extents{columns, 1}) return coded_columns(constant, false);
-  if (sides == Extents{columns, depth} && strides == Extents{1, depth}) return coded_columns(constant, true);
-  return {};
+  const MatrixView matrix{view.extents.end()[-2], view.extents.back(), view.strides.end()[-2], view.strides.back()};
+  const bool is_whole = view.offset == 0 && element_count(view.extents) == matrix.depth * matrix.columns;
+  return is_whole && constant->dtype == DType::kFloat32 ? coded_columns(constant, matrix) : std::vector<CodedColumns>();
 }
 
 }  // namespace

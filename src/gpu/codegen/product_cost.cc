@@ -47,14 +47,19 @@ double estimate_cycles(const ProductTactic& tactic, const ProductSizes& sizes, c
 
   const double busy_schedulers = std::min(1.0, together * tactic.warps() * tactic.slices / 4);
   const int terms = tactic.weight_terms(sizes);
-  const double math = (2 * terms - 1) * area * kTileRowBytes / sizes.element_bytes /
-                      (math_rate(tactic.math, sizes.element_bytes) * busy_schedulers);
+  const double weight_share = sizes.column_bytes / double{kTileRowBytes};
+  const double decoding = weight_share < 1 ? tactic.columns * tactic.warps_down : 0;
+  const double math =
+      ((2 * terms - 1) * area * kTileRowBytes / sizes.element_bytes / math_rate(tactic.math, sizes.element_bytes) +
+       decoding) /
+      busy_schedulers;
   const double shared_rows = tactic.rows * std::sqrt(sizes.copies_in_chunk) / std::sqrt(tactic.peers_across);
   // The first block's weights come while the previous kernel runs.
   const double resident = tactic.is_direct() ? 1 : std::min(1.0, tactic.stages / steps);
   const double early = device.has_clusters() && !tactic.persistent ? resident / on_busiest_sm * 0.8 : 0;
-  const double load = (shared_rows + terms * tactic.columns * (1 - early) / std::sqrt(tactic.peers_down)) *
-                      kTileRowBytes / load_bytes_per_cycle;
+  const double load =
+      (shared_rows + terms * weight_share * tactic.columns * (1 - early) / std::sqrt(tactic.peers_down)) *
+      kTileRowBytes / load_bytes_per_cycle;
   const double step = (std::max(math, load) + 0.25 * std::min(math, load)) * tactic.slices + 30;
   const double stalled = steps > tactic.stages ? kLoadLatency / (std::max(tactic.stages - 1, 1) * together) : 0;
   const double loop = steps * std::max(step, stalled);

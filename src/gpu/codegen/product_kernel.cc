@@ -11,12 +11,15 @@ namespace {
 constexpr int kStripColumns = 8;
 using Kind = ir::Step::Kind;
 
+bool is_cores_float8(DType dtype) { return dtype == DType::kFloat8E4M3FN || dtype == DType::kFloat8E5M2; }
+
 class ProductWriter {
  public:
   explicit ProductWriter(const Job& job)
       : problem_(ProductProblem::of(job)),
         job_{job.schedule, problem_.region, job.device, job.assumptions, job.wide_offsets, job.round, job.allows_tf32},
         in_chunk_(kChunkBytes / static_cast<int>(bytes_of(problem_.element))),
+        coding_(choose_coding()),
         epilogue_(epilogue_of(problem_.region, power_of_two_in(problem_.columns(), kStripColumns))),
         sizes_(measure()) {
     if (const ir::Step* moments = find_step(Kind::kStoreMoments)) epilogue_.result = moments->arguments[0];
@@ -34,7 +37,7 @@ class ProductWriter {
     write_registers(writer, tactic);
     writer.size_function("tiles", tiles);
     const int resident = job_.device.sm_count / tactic.peers() * tactic.peers();
-    Kernel launch{.tactic = tactic.describe(),
+    Kernel launch{.tactic = tactic.describe() + (coding_ ? fmt::format(", {}-bit weights", coding_->bits) : ""),
                   .blocks = tactic.persistent ? min(tiles, resident) : tiles * tactic.cluster,
                   .threads = tactic.threads(sizes_),
                   .shared_bytes = tactic.shared_bytes(sizes_),
@@ -84,11 +87,22 @@ class ProductWriter {
     if (problem_.element == DType::kInt8 && sum == DType::kInt32) return ProductMath::kTensor;
     if (sum != DType::kFloat32) return ProductMath::kScalar;
     if (problem_.element == DType::kFloat16) return ProductMath::kTensor;
+    if (is_cores_float8(problem_.element)) return device.has_float8() ? ProductMath::kTensor : ProductMath::kScalar;
     if (!device.has_async_copies()) return ProductMath::kScalar;
     if (problem_.element == DType::kBfloat16) return ProductMath::kTensor;
     if (problem_.element != DType::kFloat32) return ProductMath::kScalar;
     if (job_.allows_tf32) return ProductMath::kTensor;
     return depth.is_constant() && depth.constant() >= kShortestSplitSum ? ProductMath::kSplit : ProductMath::kScalar;
+  }
+
+  std::optional<WeightCoding> choose_coding() const {
+    if (!problem_.weights || !job_.region.anchor->is<ir::Product>() || choose_math() == ProductMath::kScalar) return {};
+    const WeightRecipe& weights = *problem_.weights;
+    const MatrixView view{weights.depth[0].size, weights.columns[0].size, weights.depth[0].stride,
+                          weights.columns[0].stride};
+    if (weights.offset != 0 || problem_.batches() != 1) return {};
+    if (!decodes_in_product(view.depth * view.columns, job_.example(problem_.rows()))) return {};
+    return WeightCoding::of(coded_columns(weights.constant, view), view.depth, problem_.element);
   }
 
   ProductSizes measure() const {
@@ -105,7 +119,7 @@ class ProductWriter {
     const ir::Step* norm = find_step(Kind::kInverseDeviation);
     const int64_t moments = norm != nullptr ? norm->node->shape.back().constant() / ir::kMomentSpan * 2 : 0;
     return {.math = math,
-            .can_wgmma = math != ProductMath::kScalar && job_.device.has_wgmma() && streams(),
+            .can_wgmma = math != ProductMath::kScalar && job_.device.has_wgmma() && streams() && !coding_,
             .batches = job_.example(problem_.batches()),
             .rows = job_.example(problem_.rows()),
             .columns = job_.example(problem_.columns()),
@@ -115,6 +129,8 @@ class ProductWriter {
             .can_feed_directly = math != ProductMath::kScalar && streams(),
             .slides = !problem_.a.bounds.empty(),
             .element_bytes = kChunkBytes / in_chunk_,
+            .column_bytes = coding_ ? coding_->column_bytes() : kTileRowBytes,
+            .has_coarse_sums = is_cores_float8(problem_.element),
             .sum_bytes = static_cast<int>(bytes_of(sum)),
             .copies_in_chunk = in_chunk_ / problem_.a.vector(in_chunk_),
             .epilogue_work = work,
@@ -134,6 +150,7 @@ class ProductWriter {
     problem_.a.write(writer, "A", problem_.a.vector(in_chunk_));
     if (std::optional<WeightRecipe> weights = problem_.weights) {
       weights->rounds_to_tf32 = problem_.element == DType::kFloat32 && sizes_.math == ProductMath::kTensor;
+      weights->coding = coding_;
       if (tactic.is_direct()) weights->form = WeightRecipe::Form::kDirectTiles;
       if (tactic.weight_terms(sizes_) == 2) weights->form = WeightRecipe::Form::kSplitTiles;
       writer.line("using B = A;\nDEVICE static const char* weights(const Params& p) {{ return {}; }}",
@@ -141,7 +158,22 @@ class ProductWriter {
     } else {
       problem_.b->write(writer, "B", problem_.b->vector(in_chunk_));
     }
+    write_coding(writer);
     write_steps(writer, "Epilogue", problem_.frame, epilogue_);
+  }
+
+  // See kernels/product_codes.cuh.
+  void write_coding(SourceWriter& writer) const {
+    writer.constant("kColumnBytes", sizes_.column_bytes);
+    writer.flag("kCoded", coding_.has_value());
+    if (!coding_) return;
+    writer.line("struct Codes {{");
+    writer.constant("kBits", coding_->bits);
+    writer.constant("kSpan", coding_->span);
+    writer.flag("kInHalves", coding_->in_halves);
+    writer.flag("kHasOffsets", !coding_->offset);
+    writer.line("DEVICE static float offset() {{ return {}; }}\n}};",
+                float_literal(DType::kFloat32, coding_->offset.value_or(0)));
   }
 
   // See kernels/row_moments.cuh.
@@ -181,6 +213,7 @@ class ProductWriter {
     writer.flag("kWholeColumns", is_multiple(problem_.columns(), tactic.columns));
     writer.constant("kPeersDown", tactic.peers_down);
     writer.constant("kPeersAcross", tactic.peers_across);
+    writer.flag("kDirect", tactic.is_direct());
     writer.flag("kMapped", tactic.feed == ProductFeed::kMapped);
     if (tactic.is_direct()) {
       const int64_t unused = sizes_.steps * step_depth() - problem_.depth().constant();
@@ -221,6 +254,7 @@ class ProductWriter {
   ProductProblem problem_;
   Job job_;
   int in_chunk_;
+  std::optional<WeightCoding> coding_;
   StepRange epilogue_;
   ProductSizes sizes_;
 };

@@ -58,7 +58,7 @@ class Search {
     } else {
       add_tiles(kPortableTiles, sizes_.math, ProductFeed::kCopied, false);
     }
-    if (sizes_.can_wgmma && sizes_.math != ProductMath::kSplit)
+    if (sizes_.can_wgmma && sizes_.math != ProductMath::kSplit && !sizes_.has_coarse_sums)
       add_tiles(kWgmmaTiles, ProductMath::kWgmma, ProductFeed::kDirect, false);
     if (sizes_.can_feed_directly) add_tiles(kDirectTiles, sizes_.math, ProductFeed::kDirect, false);
     return std::move(tactics_);
@@ -72,9 +72,9 @@ class Search {
       tactic.persistent = persistent;
       const bool too_wide = tactic.columns > 64 && tactic.columns >= sizes_.columns + kColumnGroup;
       if (too_wide || !fits_registers(tactic)) continue;
-      // Two teams would take turns at the tensor cores, which idle while fp32 operands are rounded.
-      if (persistent && (sizes_.element_bytes == 4 ? tactic.teams > 1 : tactic.teams == 1 && tactic.columns < 192))
-        continue;
+      // Two teams would take turns at the tensor cores, which idle while operands are rounded or a step is added.
+      const bool pauses = sizes_.element_bytes == 4 || sizes_.has_coarse_sums;
+      if (persistent && (pauses ? tactic.teams > 1 : tactic.teams == 1 && tactic.columns < 192)) continue;
       add_splits(tactic);
       if (tactic.has_loader_warps() && sizes_.batches == 1) add_peers(tactic);
     }

@@ -15,9 +15,10 @@ constexpr int kRegistersOfSm = 65536;
 }  // namespace
 
 int ProductTactic::sum_registers(const ProductSizes& sizes) const {
-  const int words = std::max(sizes.sum_bytes / 4, 1) * (sizes.math != ProductMath::kSplit ? 1
-                                                        : math == ProductMath::kWgmma     ? 3
-                                                                                          : 2);
+  const bool adds_steps_outside =
+      math == ProductMath::kWgmma && (sizes.math == ProductMath::kSplit || sizes.has_coarse_sums);
+  const int copies = 1 + (sizes.math == ProductMath::kSplit ? 1 : 0) + (adds_steps_outside ? 1 : 0);
+  const int words = std::max(sizes.sum_bytes / 4, 1) * copies;
   return rows * columns / (warps() * kWarpSize) * words;
 }
 
@@ -43,9 +44,10 @@ int ProductTactic::exchange_bytes(const ProductSizes& sizes) const {
 }
 
 int ProductTactic::shared_bytes(const ProductSizes& sizes) const {
-  const int tile_rows = is_direct() ? static_cast<int>(sizes.steps / cluster) * columns
-                                    : slices * stages * (rows + columns * weight_terms(sizes));
-  return tile_rows * kTileRowBytes + exchange_bytes(sizes) + kBarrierBytes;
+  const int weights = columns * weight_terms(sizes) * sizes.column_bytes;
+  const int tiles = is_direct() ? static_cast<int>(sizes.steps / cluster) * weights
+                                : slices * stages * (rows * kTileRowBytes + weights);
+  return tiles + exchange_bytes(sizes) + kBarrierBytes;
 }
 
 int ProductTactic::blocks_on_sm(const ProductSizes& sizes, const DeviceSpec& device) const {

@@ -35,6 +35,8 @@ struct ProductSizes {
   bool can_feed_directly = false;
   bool slides = false;  // taps can fall outside the input
   int element_bytes = 0;
+  int column_bytes = kTileRowBytes;  // of B in one step; fewer if it is coded
+  bool has_coarse_sums = false;      // the tensor cores keep too few bits for more than one step
   int sum_bytes = 0;
   int copies_in_chunk = 1;   // how many copies make 16 bytes of A
   int epilogue_work = 0;     // instructions for each element

@@ -14,13 +14,15 @@ class PackedLoader {
   template <class Params>
   DEVICE void load(const Params& p, char* tile, int step) const {
     const char* source = packed_tile<K>(p, origin_, step) + thread_ * kChunkBytes;
-    UNROLL for (int at = 0; at < K::kColumns * kTileRowBytes; at += kThreads * kChunkBytes) {
-      copy_async<kChunkBytes>(shared_address(tile) + thread_ * kChunkBytes + at, source + at, true);
+    UNROLL for (int at = 0; at < kBytes; at += kAtOnce) {
+      if (at + kAtOnce <= kBytes || at + thread_ * kChunkBytes < kBytes)
+        copy_async<kChunkBytes>(shared_address(tile) + thread_ * kChunkBytes + at, source + at, true);
     }
   }
 
  private:
-  static_assert(K::kColumns * kChunksInRow % kThreads == 0);
+  static constexpr int kBytes = K::kColumns * K::kColumnBytes;
+  static constexpr int kAtOnce = kThreads * kChunkBytes;
   int thread_;
   At origin_;
 };
@@ -29,7 +31,7 @@ template <class K, class Math, class Params>
 DEVICE void product_kernel(const Params& p) {
   constexpr int kThreads = WarpTiling<K>::kWarps * kWarpSize;  // of one slice
   constexpr int kABytes = K::kRows * kTileRowBytes;
-  constexpr int kStageBytes = kABytes + K::kColumns * kTileRowBytes;
+  constexpr int kStageBytes = kABytes + K::kColumns * K::kColumnBytes;
   constexpr int kAhead = K::kStages - 1;
   using BLoader = typename Choose<K::kPacked, PackedLoader<K, kThreads>,
                                   TileLoader<K, typename K::B, K::kColumns, kThreads, true>>::Type;

@@ -11,7 +11,7 @@ class DirectProduct {
   using Element = typename K::Element;
   using A = typename K::A;
   static constexpr int kSteps = K::kStepsOfPart;
-  static constexpr int kBBytes = K::kColumns * kTileRowBytes;
+  static constexpr int kBBytes = K::kColumns * K::kColumnBytes;
   static constexpr int kWeightBytes = K::kSlices * kSteps * kBBytes;
   // A thread reads one chunk out of each run of four along K. The weights are packed in the order that this gives.
   static constexpr int kInChunk = kChunkBytes / sizeof(Element);

@@ -1,6 +1,7 @@
 // The ways in which a warp multiplies one step's tiles into its sums.
 #pragma once
 
+#include "product_codes.cuh"
 #include "product_output.cuh"
 #include "tf32.cuh"
 
@@ -19,9 +20,17 @@ struct WarpSums {
   }
   DEVICE static void load_b(u32 (&b)[Tiling::kAcross / 2][4], const char* tile, int warp, int quarter) {
     const int lane = threadIdx.x % kWarpSize;
-    UNROLL for (int j = 0; j < Tiling::kAcross / 2; ++j) {
-      load_matrices(b[j], shared_address(tile) + chunk_offset(lane / 16 * 8 + lane % 8, quarter * 2 + lane / 8 % 2) +
-                              (Tiling::first_column(warp) + j * 16) * kTileRowBytes);
+    if constexpr (K::kCoded) {
+      UNROLL for (int group = 0; group < Tiling::kAcross / 4; ++group) {
+        const CodedFragments<K> words(tile + (Tiling::first_column(warp) + group * kColumnGroup) * K::kColumnBytes,
+                                      quarter);
+        UNROLL for (int i = 0; i < 8; ++i) b[group * 2 + i / 4][i % 4] = words[i];
+      }
+    } else {
+      UNROLL for (int j = 0; j < Tiling::kAcross / 2; ++j) {
+        load_matrices(b[j], shared_address(tile) + chunk_offset(lane / 16 * 8 + lane % 8, quarter * 2 + lane / 8 % 2) +
+                                (Tiling::first_column(warp) + j * 16) * kTileRowBytes);
+      }
     }
   }
   DEVICE void settle() {}
@@ -39,7 +48,7 @@ struct FragmentMath : WarpSums<K> {
   }
 };
 
-// fp16, bf16, int8, or fp32 rounded to tf32.
+// fp16, bf16, int8, float8, or fp32 rounded to tf32.
 template <class K>
 struct TensorMath : FragmentMath<K, TensorMath<K>> {
   using Tiling = WarpTiling<K>;
@@ -52,13 +61,21 @@ struct TensorMath : FragmentMath<K, TensorMath<K>> {
   DEVICE void multiply_quarter(u32 (&a)[Tiling::kDown][4], const char* b_tile, int warp, int quarter) {
     u32 b[Tiling::kAcross / 2][4];
     this->load_b(b, b_tile, warp, quarter);
-    if constexpr (!K::kPacked) {
+    if constexpr (!K::kPacked || K::kCoded) {
       UNROLL for (auto& words : b) round(words);
     }
     UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
       round(a[i]);
       UNROLL for (int j = 0; j < Tiling::kAcross; ++j) {
-        multiply_fragments<Element>(this->sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+        const u32* words = b[j / 2] + j % 2 * 2;
+        if constexpr (kSmall<Element>) {
+          // The float8 cores keep only about 14 bits of a sum, so long ones are added outside them.
+          float part[4] = {};
+          multiply_fragments<Element>(part, a[i], words[0], words[1]);
+          UNROLL for (int n = 0; n < 4; ++n) this->sums[i][j][n] += part[n];
+        } else {
+          multiply_fragments<Element>(this->sums[i][j], a[i], words[0], words[1]);
+        }
       }
     }
   }

@@ -159,6 +159,8 @@ class Sm90Product {
       if constexpr (K::kTeams > 1) barrier_wait(turn(team), round ^ (team == 0 ? 1 : 0));
       if constexpr (kSame<typename K::Element, float>)
         multiply_float_tile(sums, cursor, warp);
+      else if constexpr (kSmall<typename K::Element>)
+        multiply_float8_tile(sums, cursor, warp);
       else
         multiply_tile(sums, cursor, team, warp);
       output.finish(sums, stage_at(K::kStages), exchanged());
@@ -176,22 +178,27 @@ class Sm90Product {
     }
   }
 
+  // Starts the wgmmas of one step.
+  DEVICE static void multiply_stage(typename Tiling::Sums& sums, Cursor cursor, int warp, bool accumulate) {
+    barrier_wait(filled(cursor.stage), cursor.lap);
+    if constexpr (!K::kMapped) fence_for_wgmma_operands();
+    const u32 stage = shared_address(stage_at(cursor.stage));
+    const u64 a = wgmma_operand(stage + Tiling::first_row(warp / 4 * 4, 0) * kTileRowBytes);
+    const u64 b = wgmma_operand(stage + kABytes);
+    wgmma_begin();
+    UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
+      UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
+        wgmma<typename K::Element>(sums[i], a + (Tiling::first_row(0, i) * kTileRowBytes + quarter * 32) / 16,
+                                   b + quarter * 2, accumulate || quarter > 0);
+      }
+    }
+    wgmma_commit();
+  }
+
   DEVICE void multiply_tile(typename Tiling::Sums& sums, Cursor& cursor, int team, int warp) const {
     int previous = 0;
     NO_UNROLL for (int step = 0; step < steps_.count; ++step, cursor.advance()) {
-      barrier_wait(filled(cursor.stage), cursor.lap);
-      if constexpr (!K::kMapped) fence_for_wgmma_operands();
-      const u32 stage = shared_address(stage_at(cursor.stage));
-      const u64 a = wgmma_operand(stage + Tiling::first_row(warp / 4 * 4, 0) * kTileRowBytes);
-      const u64 b = wgmma_operand(stage + kABytes);
-      wgmma_begin();
-      UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
-        UNROLL for (int i = 0; i < Tiling::kDown; ++i) {
-          wgmma<typename K::Element>(sums[i], a + (Tiling::first_row(0, i) * kTileRowBytes + quarter * 32) / 16,
-                                     b + quarter * 2, step > 0 || quarter > 0);
-        }
-      }
-      wgmma_commit();
+      multiply_stage(sums, cursor, warp, step > 0);
       wgmma_wait<1>();
       if (step > 0) release(previous);
       previous = cursor.stage;
@@ -199,6 +206,19 @@ class Sm90Product {
     if (K::kTeams > 1 && threadIdx.x % kWarpSize == 0) barrier_arrive(turn(1 - team));
     await_wgmma_sums(sums);
     if constexpr (K::kPersistent || kPeers > 1) release(previous);
+  }
+
+  // The float8 cores keep only about 14 bits of a sum, so the steps are added outside them.
+  DEVICE void multiply_float8_tile(typename Tiling::Sums& sums, Cursor& cursor, int warp) const {
+    static_assert(Tiling::kDown == 1 && K::kTeams == 1);
+    typename Tiling::Sums part;
+    UNROLL for (int i = 0; i < Tiling::kAcross * 4; ++i) sums[0][i / 4][i % 4] = 0;
+    NO_UNROLL for (int step = 0; step < steps_.count; ++step, cursor.advance()) {
+      multiply_stage(part, cursor, warp, false);
+      await_wgmma_sums(part);
+      release(cursor.stage);
+      UNROLL for (int i = 0; i < Tiling::kAcross * 4; ++i) sums[0][i / 4][i % 4] += part[0][i / 4][i % 4];
+    }
   }
 
   // wgmma would cut fp32 operands in shared memory short, so A passes through registers, to be rounded or split.

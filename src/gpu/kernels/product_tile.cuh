@@ -51,7 +51,7 @@ template <class K, class Params>
 DEVICE const char* packed_tile(const Params& p, At origin, int step, int term = 0) {
   const u64 columns = ceil_div<Position>(K::columns(p), kColumnGroup) * kColumnGroup;
   const u64 slab = (u64(origin.batch) * steps_along_depth<K>(p) + step) * K::kWeightTerms + term;
-  return K::weights(p) + (slab * columns + origin.column) * kTileRowBytes;
+  return K::weights(p) + (slab * columns + origin.column) * K::kColumnBytes;
 }
 
 // Fills tiles from a strided operand. A thread keeps to one chunk of every few rows, and works their sites out once.

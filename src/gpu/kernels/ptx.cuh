@@ -69,6 +69,28 @@ DEVICE u32 to_bfloat_pair(float low, float high) {
   return round(low) | round(high) << 16;
 #endif
 }
+DEVICE u32 subtract_half_pairs(u32 a, u32 b) {
+  asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+DEVICE u32 multiply_half_pairs(u32 a, u32 b) {
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+constexpr bool kHasFloat8 = __CUDA_ARCH__ >= 890;
+
+// To nearest even, and saturated.
+template <class T>
+DEVICE u8 to_float8(float x) {
+  u16 pair;
+  if constexpr (kSame<T, float8e4m3fn>)
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
+  else
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
+  return u8(pair);
+}
+
 // To nearest, with ties away from zero. Needs sm_80.
 DEVICE u32 to_tf32(u32 bits) {
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(float_from_bits(bits)));
@@ -193,11 +215,16 @@ DEVICE void load_matrices(u32 (&words)[4], u32 row_address) {
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                     \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
-// sums (16 x 8) += a (16 rows of 32 bytes) x b. With floats it reads them as tf32; those and bfloats need sm_80.
+// sums (16 x 8) += a (16 rows of 32 bytes) x b. With floats it reads them as tf32; those and bfloats need sm_80,
+// and float8 needs sm_89.
 template <class Element>
 DEVICE void multiply_fragments(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   if constexpr (kSame<Element, float>) {
     GLOWPLUG_MMA("m16n8k8.row.col.f32.tf32.tf32");
+  } else if constexpr (kSame<Element, float8e4m3fn>) {
+    GLOWPLUG_MMA("m16n8k32.row.col.f32.e4m3.e4m3");
+  } else if constexpr (kSame<Element, float8e5m2>) {
+    GLOWPLUG_MMA("m16n8k32.row.col.f32.e5m2.e5m2");
   } else if constexpr (kSame<Element, bfloat>) {
     GLOWPLUG_MMA("m16n8k16.row.col.f32.bf16.bf16");
   } else {

@@ -129,6 +129,10 @@ DEVICE void wgmma_wait() {
     GLOWPLUG_WGMMA_OF(n, "k16.f32.bf16.bf16", "+f", ", 1, 1, " transposes, __VA_ARGS__); \
   if constexpr (kBlocks * 8 == n && kSame<Element, float>)                               \
     GLOWPLUG_WGMMA_OF(n, "k8.f32.tf32.tf32", "+f", ", 1, 1", __VA_ARGS__);               \
+  if constexpr (kBlocks * 8 == n && kSame<Element, float8e4m3fn>)                        \
+    GLOWPLUG_WGMMA_OF(n, "k32.f32.e4m3.e4m3", "+f", ", 1, 1", __VA_ARGS__);              \
+  if constexpr (kBlocks * 8 == n && kSame<Element, float8e5m2>)                          \
+    GLOWPLUG_WGMMA_OF(n, "k32.f32.e5m2.e5m2", "+f", ", 1, 1", __VA_ARGS__);              \
   if constexpr (kBlocks * 8 == n && kSame<Element, i8>) GLOWPLUG_WGMMA_OF(n, "k32.s32.s8.s8", "+r", "", __VA_ARGS__)
 #define GLOWPLUG_FOR_EACH_WIDTH(X)  \
   X(32, 16, 17, 18, 19, 20, 21);    \

@@ -5,7 +5,7 @@
 
 // kLargest is the code of the largest finite value. kNan is the sign bit where there is no negative zero, and -1
 // where there is no NaN.
-template <int kWidth, int kMantissa, int kBias, int kLargest, int kNan, bool kHasInfinity = false>
+template <int kWidth, int kMantissa, int kBias, int kLargest, int kNan, bool kHasInfinity>
 struct SmallFloat {
   using Value = float;
   static constexpr int kBits = kWidth;
@@ -26,6 +26,8 @@ struct SmallFloat {
   DEVICE static SmallFloat of(float x) {
     if (x != x) return {u8(kNan < 0 ? kSign : kNan)};
     if (kHasInfinity && bits_of(fabsf(x)) == 0x7f800000) return {u8((kLargest + 1) | (x < 0 ? kSign : 0))};
+    if constexpr (kHasFloat8 && (kSame<SmallFloat, float8e4m3fn> || kSame<SmallFloat, float8e5m2>))
+      return {to_float8<SmallFloat>(x)};
     const float magnitude = fminf(fabsf(x), SmallFloat{kLargest}.value());
     const int binade =
         int(bits_of(magnitude) >> 23) - 127 + kBias > 1 ? int(bits_of(magnitude) >> 23) - 127 + kBias : 1;
@@ -34,9 +36,7 @@ struct SmallFloat {
     return {u8(is_negative ? code | kSign : code)};
   }
 };
-using float8e4m3fn = SmallFloat<8, 3, 7, 0x7e, 0x7f>;
 using float8e4m3fnuz = SmallFloat<8, 3, 8, 0x7f, 0x80>;
-using float8e5m2 = SmallFloat<8, 2, 15, 0x7b, 0x7e, true>;
 using float8e5m2fnuz = SmallFloat<8, 2, 16, 0x7f, 0x80>;
 using float4e2m1 = SmallFloat<4, 1, 1, 0x7, -1>;
 

@@ -18,6 +18,12 @@ struct bfloat {
   u16 bits;
 };
 
+// See small_types.cuh. Tensor cores multiply these two.
+template <int kWidth, int kMantissa, int kBias, int kLargest, int kNan, bool kHasInfinity = false>
+struct SmallFloat;
+using float8e4m3fn = SmallFloat<8, 3, 7, 0x7e, 0x7f>;
+using float8e5m2 = SmallFloat<8, 2, 15, 0x7b, 0x7e, true>;
+
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")

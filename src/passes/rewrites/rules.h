@@ -13,7 +13,7 @@ ir::Value raise_norm(Rewriter& rewriter, ir::Value node);
 ir::Value unflatten_transpose(Rewriter& rewriter, ir::Value node);
 
 // Not part of `simplify`: only for providers that ask for it.
-ir::Value multiply_bytes(Rewriter& rewriter, ir::Value node);
+ir::Value multiply_bytes(Rewriter& rewriter, ir::Value node, bool takes_float8);
 
 // These hold what they learn of a graph, so each serves one sweep.
 Rule attention_rule();

@@ -10,7 +10,7 @@ struct Index3 {
 };
 
 // With kInt8, the sums are int32s in the place of floats.
-enum class Operands : unsigned char { kHalf, kBfloat, kTf32, kInt8 };
+enum class Operands : unsigned char { kHalf, kBfloat, kTf32, kInt8, kE4m3, kE5m2 };
 
 // What a tensor map holds. Elements have two bytes, and a box is 64 of them wide.
 struct MappedMatrix {

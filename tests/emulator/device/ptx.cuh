@@ -23,6 +23,16 @@ DEVICE u32 to_half_pair(float low, float high) { return machine->to_half(low) | 
 
 DEVICE u32 to_bfloat_bits(float x) { return x != x ? 0x7fff : (bits_of(x) + 0x7fff + (bits_of(x) >> 16 & 1)) >> 16; }
 DEVICE u32 to_bfloat_pair(float low, float high) { return to_bfloat_bits(low) | to_bfloat_bits(high) << 16; }
+DEVICE float half_in(u32 pair, int which) { return to_float(half{u16(pair >> 16 * which)}); }
+DEVICE u32 subtract_half_pairs(u32 a, u32 b) {
+  return to_half_pair(half_in(a, 0) - half_in(b, 0), half_in(a, 1) - half_in(b, 1));
+}
+DEVICE u32 multiply_half_pairs(u32 a, u32 b) {
+  return to_half_pair(half_in(a, 0) * half_in(b, 0), half_in(a, 1) * half_in(b, 1));
+}
+constexpr bool kHasFloat8 = false;  // leaves the conversion to small_types.cuh
+template <class T>
+u8 to_float8(float x);
 DEVICE u32 to_tf32(u32 bits) { return (bits & 0x7fffffff) >= 0x7f800000 ? bits : (bits + 0x1000) & 0xffffe000; }
 
 DEVICE float flush_denormal(float x) { return fabsf(x) < 0x1p-126F ? copysignf(0, x) : x; }
@@ -71,10 +81,12 @@ DEVICE void load_matrices(u32 (&words)[4], u32 row_address) {
 }
 
 template <class Element>
-constexpr auto kOperands = kSame<Element, float>    ? glowplug::emulator::Operands::kTf32
-                           : kSame<Element, i8>     ? glowplug::emulator::Operands::kInt8
-                           : kSame<Element, bfloat> ? glowplug::emulator::Operands::kBfloat
-                                                    : glowplug::emulator::Operands::kHalf;
+constexpr auto kOperands = kSame<Element, float>          ? glowplug::emulator::Operands::kTf32
+                           : kSame<Element, i8>           ? glowplug::emulator::Operands::kInt8
+                           : kSame<Element, float8e4m3fn> ? glowplug::emulator::Operands::kE4m3
+                           : kSame<Element, float8e5m2>   ? glowplug::emulator::Operands::kE5m2
+                           : kSame<Element, bfloat>       ? glowplug::emulator::Operands::kBfloat
+                                                          : glowplug::emulator::Operands::kHalf;
 
 template <class Element, class Sum>
 DEVICE void multiply_fragments(Sum (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {

@@ -60,8 +60,8 @@ void add_shapes(Cases& cases) {
 }
 
 // [depth, columns], with a scale and perhaps a zero for each block of a column, stored in either order.
-ir::Value dequantized(CaseBuilder& b, const Extents& sides, DType type, int64_t block, bool has_zeros,
-                      bool transposes) {
+ir::Value dequantized(CaseBuilder& b, const Extents& sides, DType type, int64_t block, bool has_zeros, bool transposes,
+                      DType scales = kFloat32) {
   const int64_t depth = sides[0];
   const int64_t columns = sides[1];
   const int64_t blocks = (depth + block - 1) / block;
@@ -77,8 +77,8 @@ ir::Value dequantized(CaseBuilder& b, const Extents& sides, DType type, int64_t 
   };
   ir::Value steps = b.cast(b.weights(evaluate(stored(depth), {}), codes, type), kFloat32);
   if (has_zeros) steps = b.map(kSub, {steps, per_block(codes, type)});
-  const ir::Value weights = b.map(kMul, {steps, per_block(normal(0, 0.25 / static_cast<double>(levels)), kFloat32)});
-  return transposes ? b.transpose(weights, {1, 0}) : weights;
+  const ir::Value weights = b.map(kMul, {steps, per_block(normal(0, 0.25 / static_cast<double>(levels)), scales)});
+  return transposes ? b.transpose(b.cast(weights, scales), {1, 0}) : b.cast(weights, scales);
 }
 
 void add_coded_weights(Cases& cases) {
@@ -93,6 +93,13 @@ void add_coded_weights(Cases& cases) {
                    times(70, 72, false, false)};
          }});
   }
+  cases.push_back({"product_of_halves_with_coded_weights", {{1}, {21}}, [](CaseBuilder& b) -> Values {
+                     const auto times = [&](DType type, int64_t block, bool has_zeros) {
+                       return b.product(b.data({b.size(), 512}, normal(), kFloat16),
+                                        dequantized(b, {512, 150}, type, block, has_zeros, true, kFloat16));
+                     };
+                     return {times(kUint4, 16, true), times(kInt4, 32, false), times(kUint8, 64, true)};
+                   }});
   cases.push_back({"sibling_products_with_coded_weights", {{1}, {9}}, [](CaseBuilder& b) -> Values {
                      const ir::Value x = b.data({1, b.size(), 1064});
                      const ir::Value scattered = b.transpose(b.data({48, b.size()}), {1, 0});
@@ -149,6 +156,30 @@ void add_quantised(Cases& cases) {
          return {b.product(x, b.concat({by_column(kInt8, 0), by_column(kInt8, 0)}, 1)),
                  b.product(x, by_column(kUint8, 150)), b.product(x, b.transpose(x, {0, 2, 1}))};
        }});
+  for (const DType type : {kFloat8E4M3FN, kFloat8E5M2}) {
+    // The numbers are small and whole, as the float8 cores would round a sum of others.
+    cases.push_back({typed("quantised_products", type), {{70}, {1}}, [type](CaseBuilder& b) -> Values {
+                       const auto scaled = [&](ir::Value codes, ir::Value scale) {
+                         return dequantised(b, codes, b.scalar(type, 0), scale);
+                       };
+                       const ir::Value x =
+                           scaled(b.data({2, b.size(), 384}, integers(-7, 7), type), b.data({}, normal(0.1, 0.01)));
+                       const ir::Value image =
+                           scaled(b.data({1, 32, b.size(), 3}, integers(-7, 7), type), b.scalar(kFloat32, 0.05));
+                       const ir::Value filters =
+                           scaled(b.weights({24, 32, 3, 3}, integers(-7, 7), type), b.weights({24, 1, 1, 1}));
+                       return {b.product(x, scaled(b.weights({384, 72}, integers(-7, 7), type), b.weights({72}))),
+                               b.product(x, b.transpose(x, {0, 2, 1})),
+                               b.convolution(image, filters, {{{1, 1}, {1, 1}, {1, 1}}, 1}, {b.size(), 3})};
+                     }});
+  }
+  cases.push_back({"quantised_product_of_halves", {{9}}, [](CaseBuilder& b) -> Values {
+                     const auto scaled = [&](ir::Value bytes) {
+                       return b.cast(dequantised(b, bytes, b.scalar(kInt8, 0), b.scalar(kFloat32, 0x1p-7)), kFloat16);
+                     };
+                     return {b.product(scaled(b.data({b.size(), 256}, integers(-128, 127), kInt8)),
+                                       scaled(b.weights({256, 40}, integers(-127, 127), kInt8)))};
+                   }});
   cases.push_back({"quantised_convolutions", {{7}}, [](CaseBuilder& b) -> Values {
                      const ir::Value x = dequantised(b, b.data({2, 32, b.size(), 6}, integers(-128, 127), kInt8),
                                                      b.scalar(kInt8, -100), b.scalar(kFloat32, 0.05));

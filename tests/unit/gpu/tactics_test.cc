@@ -63,13 +63,16 @@ const testing::GraphCase kWindows = {
 TEST(Quantised, ProductsAndConvolutionsMultiplyBytes) {
   if (report().nvrtc_version.empty()) GTEST_SKIP() << "NVRTC was not found";
   const auto provider = make_provider({.arch = "sm_90", .build_only = true});
-  for (const char* name : {"quantised_products", "quantised_convolutions"}) {
+  for (const auto& [name, type, count] : {std::tuple("quantised_products", DType::kInt8, 3),
+                                          {"quantised_convolutions", DType::kInt8, 3},
+                                          {"quantised_product_of_halves", DType::kInt8, 1},
+                                          {"quantised_products_float8e4m3fn", DType::kFloat8E4M3FN, 3}}) {
     const testing::GraphCase& graph_case = testing::graph_case(name);
     const testing::CompiledCase compiled(*provider, graph_case, graph_case.sizes.front(), true);
-    const auto sums_bytes = [](const auto& node) {
-      return node->template is<ir::Product, ir::Convolution>() && node->operands[0]->dtype == DType::kInt8;
+    const auto sums_bytes = [&](const auto& node) {
+      return node->template is<ir::Product, ir::Convolution>() && node->operands[0]->dtype == type;
     };
-    EXPECT_EQ(std::ranges::count_if(compiled.scheduled_graph().nodes, sums_bytes), 3) << name;
+    EXPECT_EQ(std::ranges::count_if(compiled.scheduled_graph().nodes, sums_bytes), count) << name;
   }
 }
 
@@ -130,12 +133,20 @@ std::vector<Choice> choices() {
   add(bytes, "sm_90", {{"wgmma direct 64x32", "cluster2"}, {"tma 128x64", "alternating"}}, Precision::kFp32);
   add(bytes, "sm_75", {{"mma 32x32", "slices2"}}, Precision::kFp32);
   add(testing::graph_case("quantised_convolutions"), "sm_90", {{"wgmma direct"}, {"wgmma 64x32"}}, Precision::kFp32);
+  const testing::GraphCase& float8 = testing::graph_case("quantised_products_float8e4m3fn");
+  add(float8, "sm_90", {{"tma 128x64"}, {"wgmma 64x32", "cluster2"}}, Precision::kFp32);
+  add(float8, "sm_89", {{"mma 64x64"}, {"mma direct"}}, Precision::kFp32);
+  const testing::GraphCase& coded = testing::graph_case("product_of_halves_with_coded_weights");
+  add(coded, "sm_90", {{"mma direct 16x32", "slices2", "cluster2", "4-bit"}, {"mma 128x128", "8-bit"}});
+  add(coded, "sm_75", {{"mma direct 32x64", "4-bit"}, {"mma 16x64", "slices2", "4-bit"}});
+  const testing::GraphCase& siblings = testing::graph_case("sibling_products_with_coded_weights");
+  add(siblings, "sm_86", {{"3xtf32 direct", "8-bit"}, {"3xtf32 32x32", "8-bit"}}, Precision::kFp32);
   return all;
 }
 
 std::string name_of(const ::testing::TestParamInfo<Choice>& info) {
   std::string name = fmt::format("{} {} {}", info.param.graph->name, info.param.arch, fmt::join(info.param.words, " "));
-  std::ranges::replace(name, ' ', '_');
+  std::ranges::replace_if(name, [](char letter) { return letter == ' ' || letter == '-'; }, '_');
   return name;
 }
 

@@ -1,4 +1,5 @@
 // Products and convolutions of dequantised bytes become ones of signed bytes, with exact sums that are then scaled.
+// Those of float8s become ones of those, with fp32 sums.
 #include <algorithm>
 
 #include "passes/rewrites/match.h"
@@ -20,9 +21,13 @@ constexpr std::array kMembers = {&Affine::bytes, &Affine::zero, &Affine::scale};
 
 bool is_zero(Value value) { return number_of(value) == 0; }
 
-class Int8Rewriter {
+bool is_half_float(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBfloat16; }
+DType type_of_sums(const Affine& operand) { return is_float(operand.bytes->dtype) ? DType::kFloat32 : DType::kInt32; }
+
+class ByteRewriter {
  public:
-  explicit Int8Rewriter(Rewriter& rewriter) : rewriter_(rewriter), b_(rewriter.builder()) {}
+  ByteRewriter(Rewriter& rewriter, bool takes_float8)
+      : rewriter_(rewriter), b_(rewriter.builder()), takes_float8_(takes_float8) {}
 
   Value rewrite(Value node) {
     const bool convolves = node->is<ir::Convolution>();
@@ -35,12 +40,12 @@ class Int8Rewriter {
     }
     const std::optional<Affine> left = match(rewriter_[node->operands[0]], left_axes);
     const std::optional<Affine> right = match(rewriter_[node->operands[1]], right_axes);
-    if (!left || !right || !fits(node, *right)) return nullptr;
+    if (!left || !right || left->bytes->dtype != right->bytes->dtype || !fits(node, *right)) return nullptr;
 
     const Value sums = convolves ? convolve(*node, *left, *right) : multiply(*left, *right);
     if (node->dtype == DType::kInt32) return sums;
     const Value scale = b_.map(kMul, {left->scale, convolves ? by_filter(right->scale) : right->scale});
-    return b_.map(kMul, {b_.cast(sums, DType::kFloat32), scale});
+    return b_.cast(b_.map(kMul, {b_.cast(sums, DType::kFloat32), scale}), node->dtype);
   }
 
  private:
@@ -73,6 +78,8 @@ class Int8Rewriter {
       return affine;
     }
     if (value->is<ir::Concat>()) return join(*value);
+    if (is_op(value, kCast) && is_half_float(value->dtype) && is_op(value->operands[0], kMul))
+      value = value->operands[0];
     if (is_op(value, kMul) && value->dtype == DType::kFloat32) {
       std::optional<Affine> affine = decompose(value->operands[0]);
       if (!affine || number_of(affine->scale) != 1) return {};
@@ -83,13 +90,16 @@ class Int8Rewriter {
     const Value bytes = bytes_of_cast(is_centred ? value->operands[0] : value);
     if (bytes == nullptr || (value->dtype != DType::kFloat32 && value->dtype != DType::kInt16)) return {};
     const Value zero = is_centred ? whole_zero(ir::without_broadcast(value->operands[1])) : b_.scalar(DType::kInt32, 0);
-    return zero != nullptr ? std::optional(as_signed(bytes, zero)) : std::nullopt;
+    if (zero == nullptr || (is_float(bytes->dtype) && !is_zero(zero))) return {};
+    return as_signed(bytes, zero);
   }
 
-  static Value bytes_of_cast(Value value) {
-    const bool widens = is_op(value, kCast) &&
-                        (value->operands[0]->dtype == DType::kInt8 || value->operands[0]->dtype == DType::kUint8);
-    return widens ? value->operands[0] : nullptr;
+  Value bytes_of_cast(Value value) const {
+    if (!is_op(value, kCast)) return nullptr;
+    const DType stored = value->operands[0]->dtype;
+    const bool is_float8 = stored == DType::kFloat8E4M3FN || stored == DType::kFloat8E5M2;
+    return stored == DType::kInt8 || stored == DType::kUint8 || (is_float8 && takes_float8_) ? value->operands[0]
+                                                                                             : nullptr;
   }
 
   // As an int32, if it is known to be a byte's value.
@@ -98,7 +108,8 @@ class Int8Rewriter {
       // A long list of zero points is not folded, and is most often all the same.
       const Value stored = bytes->is<ir::Reshape>() ? bytes->operands[0] : bytes;
       const Value uniform = stored->is<ir::Constant>() ? whole_zero(stored) : nullptr;
-      return uniform != nullptr && uniform->rank() == 0 ? uniform : b_.cast(bytes, DType::kInt32);
+      if (uniform != nullptr && uniform->rank() == 0) return uniform;
+      return is_float(bytes->dtype) ? nullptr : b_.cast(bytes, DType::kInt32);
     }
     if (zero->is<ir::Reshape>()) {
       const Value source = whole_zero(zero->operands[0]);
@@ -131,7 +142,7 @@ class Int8Rewriter {
     std::vector<Affine> parts;
     for (const Value operand : concat.operands) {
       const std::optional<Affine> part = decompose(operand);
-      if (!part) return {};
+      if (!part || (!parts.empty() && part->bytes->dtype != parts[0].bytes->dtype)) return {};
       parts.push_back(*part);
     }
     Affine whole{};
@@ -169,7 +180,7 @@ class Int8Rewriter {
 
   // (a - x)(b - y) = ab - xb - (a - x)y
   Value multiply(const Affine& left, const Affine& right) {
-    Value sums = b_.product(left.bytes, right.bytes, DType::kInt32);
+    Value sums = b_.product(left.bytes, right.bytes, type_of_sums(left));
     if (!is_zero(left.zero)) sums = less(sums, left.zero, column_sums(right.bytes));
     if (is_zero(right.zero)) return sums;
     const Value centred = b_.map(kSub, {b_.cast(left.bytes, DType::kInt32), left.zero});
@@ -180,7 +191,7 @@ class Int8Rewriter {
   Value convolve(const ir::Node& node, const Affine& image, const Affine& filters) {
     const ir::Convolution& how = *node.as<ir::Convolution>();
     const Shape spatial(node.shape.begin() + 2, node.shape.end());
-    const Value sums = b_.convolution(image.bytes, filters.bytes, how, spatial, DType::kInt32);
+    const Value sums = b_.convolution(image.bytes, filters.bytes, how, spatial, type_of_sums(image));
     if (is_zero(image.zero)) return sums;
     Shape shape = filters.bytes->shape;
     const Dim taps = element_count(Shape(shape.begin() + 2, shape.end()));
@@ -220,13 +231,17 @@ class Int8Rewriter {
 
   Rewriter& rewriter_;
   ir::Builder& b_;
+  bool takes_float8_;
 };
 
 }  // namespace
 
-Value multiply_bytes(Rewriter& rewriter, Value node) {
-  const bool has_plain_result = node->dtype == DType::kFloat32 || node->dtype == DType::kInt32;
-  return node->is<ir::Product, ir::Convolution>() && has_plain_result ? Int8Rewriter(rewriter).rewrite(node) : nullptr;
+Value multiply_bytes(Rewriter& rewriter, Value node, bool takes_float8) {
+  const bool has_plain_result =
+      node->dtype == DType::kFloat32 || node->dtype == DType::kInt32 || is_half_float(node->dtype);
+  return node->is<ir::Product, ir::Convolution>() && has_plain_result
+             ? ByteRewriter(rewriter, takes_float8).rewrite(node)
+             : nullptr;
 }
 
 }  // namespace glowplug::passes
