@@ -50,12 +50,13 @@ struct MappedMatrix {
 };
 
 // One way to run a region, for all sizes. Its parameters are the tensor map if it has one, a Reporter, the pointers,
-// and the sizes.
+// the sizes and the numbers.
 struct Kernel {
   std::string source;
   std::string tactic;
   std::vector<std::variant<int, WeightRecipe>> pointers;  // an int is a buffer of the schedule
   std::vector<Dim> sizes;
+  std::vector<float> numbers;
   std::optional<MappedMatrix> mapped;
   Dim blocks;  // 0 when there is nothing to write
   int threads = 0;

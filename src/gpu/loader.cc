@@ -138,7 +138,12 @@ void Loader::upload(const Lots& lots) const {
   const auto room_for = [](const WeightRecipe& recipe) {
     return (device_bytes(recipe) + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
   };
-  MissingWeights all;
+  struct Piece {
+    const WeightRecipe* recipe;
+    DeviceWeights* weights;
+    int64_t number;
+  };
+  std::vector<Piece> all;
   for (const auto& [key, lot] : lots) {
     if (lot.empty()) continue;
     size_t bytes = 0;
@@ -148,15 +153,21 @@ void Loader::upload(const Lots& lots) const {
     for (const auto& [recipe, weights] : lot) {
       weights->data = Owned<char*>(memory, next);
       next += room_for(*recipe);
+      for (int64_t number = 0; number < count_pieces(*recipe); ++number) all.push_back({recipe, weights, number});
     }
-    all.append_range(lot);
   }
+  // The longest jobs start first.
+  std::ranges::stable_sort(all, std::greater(), [](const Piece& piece) {
+    return device_bytes(*piece.recipe) / count_pieces(*piece.recipe);
+  });
+  std::mutex totals;
   in_parallel(all.size(), [&](size_t i) {
-    const auto& [recipe, weights] = all[i];
-    const PackedWeights packed = pack(*recipe);
-    card_->copy(weights->data.get(), packed.data.data(), packed.data.bytes());
-    weights->bytes = packed.data.bytes();
-    weights->overflowed = packed.overflowed;
+    const auto& [recipe, weights, number] = all[i];
+    const PackedWeights packed = pack(*recipe, number);
+    card_->copy(weights->data.get() + packed.offset, packed.data.data(), packed.data.bytes());
+    const std::lock_guard lock(totals);
+    weights->bytes += packed.data.bytes();
+    weights->overflowed |= packed.overflowed;
   });
 }
 

@@ -14,6 +14,7 @@ namespace {
 
 using Form = WeightRecipe::Form;
 constexpr int64_t kZero = INT64_MIN;  // in place of an offset
+constexpr int64_t kInPiece = int64_t{1} << 20;
 
 int64_t count_of(const WeightRecipe::Axes& axes) {
   int64_t count = 1;
@@ -92,14 +93,14 @@ class Packer {
   Packer(const WeightRecipe& recipe, const Tensor& source)
       : recipe_(recipe),
         source_(static_cast<const char*>(source.data())),
-        result_{Tensor(recipe.dtype, {packed_elements(recipe)})} {}
+        result_{Tensor(recipe.dtype, {recipe.form == Form::kAsStored ? source.size() : packed_elements(recipe)})} {}
 
   PackedWeights run() && {
     To* next = static_cast<To*>(result_.data.data());
     if (is_tiled(recipe_)) {
       write_tiles(next);
     } else if (recipe_.form == Form::kAsStored) {
-      for (int64_t i = 0, count = result_.data.size(); i < count; ++i) next[i] = convert(read(i, 0));
+      for (int64_t i = 0, count = result_.data.size(); i < count; ++i) next[i] = convert(element(i));
     } else {
       const std::vector<int64_t> columns = offsets_of(recipe_.columns);
       for (const int64_t k : offsets_of(recipe_.depth)) {
@@ -111,11 +112,16 @@ class Packer {
   }
 
  private:
-  From read(int64_t first, int64_t second) const {
-    From value = 0;
-    if (first != kZero && second != kZero)
-      std::memcpy(&value, source_ + (recipe_.offset + first + second) * sizeof(From), sizeof value);
+  static constexpr size_t kInRow = kTileRowBytes / sizeof(To);
+  static constexpr size_t kInChunk = kChunkBytes / sizeof(To);
+
+  From element(int64_t index) const {
+    From value;
+    std::memcpy(&value, source_ + index * sizeof(From), sizeof value);
     return value;
+  }
+  From read(int64_t first, int64_t second) const {
+    return first != kZero && second != kZero ? element(recipe_.offset + first + second) : 0;
   }
 
   To convert(From value) {
@@ -142,20 +148,35 @@ class Packer {
     return low;
   }
 
+  // A chunk at a time, since rows of weights are often a multiple of a page apart, and few such fit the cache.
+  To* write_group(int64_t batch, std::span<const int64_t> columns, const int64_t* depth, To* next) {
+    std::array<From, kColumnGroup * kInRow> values;
+    for (size_t chunk = 0; chunk < kInRow; chunk += kInChunk) {
+      std::array<int64_t, kInChunk> along;
+      std::copy_n(depth + chunk, kInChunk, along.begin());
+      const bool is_whole = !std::ranges::contains(along, kZero);
+      for (size_t row = 0; row < columns.size(); ++row) {
+        From* target = &values[row * kInRow + (chunk ^ (row % 8 * kInChunk))];
+        const int64_t column = columns[row] == kZero ? kZero : batch + columns[row];
+        if (is_whole && column != kZero) {
+          for (size_t k = 0; k < kInChunk; ++k) target[k] = element(recipe_.offset + column + along[k]);
+        } else {
+          for (size_t k = 0; k < kInChunk; ++k) target[k] = read(column, along[k]);
+        }
+      }
+    }
+    for (size_t i = 0; i < values.size(); ++i) next[i] = convert(values[i]);
+    return next + values.size();
+  }
+
   // The order and the swizzle are those of kernels/product_tile.cuh.
   void write_tiles(To* next) {
-    constexpr size_t kInRow = kTileRowBytes / sizeof(To);
-    constexpr size_t kInChunk = kChunkBytes / sizeof(To);
     const std::vector<int64_t> columns = tile_columns(recipe_.columns);
     const std::vector<int64_t> depth = tile_depth(recipe_, recipe_.depth);
     for (const int64_t batch : offsets_of(recipe_.batch)) {
       for (size_t first = 0; first < depth.size(); first += kInRow) {
-        for (size_t row = 0; row < columns.size(); ++row, next += kInRow) {
-          const int64_t column = columns[row];
-          std::array<From, kInRow> values;
-          for (size_t k = 0; k < kInRow; ++k)
-            values[k ^ (row % 8 * kInChunk)] = read(column == kZero ? kZero : batch + column, depth[first + k]);
-          for (size_t k = 0; k < kInRow; ++k) next[k] = convert(values[k]);
+        for (size_t row = 0; row < columns.size(); row += kColumnGroup) {
+          next = write_group(batch, std::span(columns).subspan(row, kColumnGroup), &depth[first], next);
         }
         if constexpr (sizeof(To) == sizeof(float)) {
           if (terms_of(recipe_) == 2) next = split(next - columns.size() * kInRow, next);
@@ -189,14 +210,27 @@ uint64_t key_of(const WeightRecipe& recipe) {
   return key;
 }
 
-PackedWeights pack(const WeightRecipe& recipe) {
+int64_t count_pieces(const WeightRecipe& recipe) {
+  const bool is_stored = recipe.form == Form::kAsStored && recipe.constant->is<ir::Constant>();
+  return is_stored ? std::max<int64_t>(1, round_up(packed_elements(recipe), kInPiece) / kInPiece) : 1;
+}
+
+PackedWeights pack(const WeightRecipe& recipe, int64_t piece) {
   if (recipe.coding) {
     return pack_codes(recipe, tile_columns({{count_of(recipe.columns), 1}}),
                       tile_depth(recipe, {{count_of(recipe.depth), 1}}));
   }
   Tensor source = ir::evaluate_constant(recipe.constant);
-  if (recipe.dtype != source.dtype()) return Packer<uint32_t, uint16_t>(recipe, source).run();
-  if (recipe.form == Form::kAsStored) return {std::move(source)};
+  if (count_pieces(recipe) > 1) {
+    char* start = static_cast<char*>(source.data()) + bytes_of(source.dtype(), piece * kInPiece);
+    source = {source.dtype(), {std::min(kInPiece, source.size() - piece * kInPiece)}, start, source.owner()};
+  }
+  if (recipe.dtype != source.dtype() || recipe.form == Form::kAsStored) {
+    PackedWeights packed =
+        recipe.dtype == source.dtype() ? PackedWeights{source} : Packer<uint32_t, uint16_t>(recipe, source).run();
+    packed.offset = bytes_of(recipe.dtype, piece * kInPiece);
+    return packed;
+  }
   switch (bytes_of(recipe.dtype)) {
     case 1: return Packer<uint8_t, uint8_t>(recipe, source).run();
     case 2: return Packer<uint16_t, uint16_t>(recipe, source).run();

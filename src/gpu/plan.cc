@@ -100,6 +100,11 @@ Plan::Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout
       parameters.push_back(address_of(buffer ? arena + layout_.offsets[*buffer] : loaded.weights[slot]->data.get()));
     }
     for (const Dim& size : loaded.kernel.sizes) parameters.push_back(size.evaluate(symbols));
+    const std::vector<float>& numbers = loaded.kernel.numbers;
+    for (size_t at = 0; at < numbers.size(); at += 2) {
+      parameters.push_back(
+          std::bit_cast<uint64_t>(std::array{numbers[at], numbers[std::min(at + 1, numbers.size() - 1)]}));
+    }
     parameters.resize((parameters.size() + kWordsInAlignment - 1) / kWordsInAlignment * kWordsInAlignment);
     launches_.push_back({&loaded, static_cast<unsigned>(blocks), std::move(parameters)});
   }

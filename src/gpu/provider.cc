@@ -127,9 +127,8 @@ class GpuProvider final : public Provider {
       wide_offsets.push_back(guard_region(*program.schedule, region, assumptions));
     }
     const auto write = [this, whole = program.schedule, assumptions, wide_offsets, rounds](size_t i, int most) {
-      const bool allows_tf32 = settings_.precision == Precision::kTf32;
-      return candidates_for({*whole, whole->regions[i], spec_, assumptions, wide_offsets[i], rounds[i], allows_tf32},
-                            most);
+      return candidates_for(
+          {*whole, whole->regions[i], spec_, assumptions, wide_offsets[i], rounds[i], settings_.precision}, most);
     };
     const std::span<const int64_t> symbols = assumptions.examples();
     Selection selection(write, loader_, {symbols.begin(), symbols.end()});

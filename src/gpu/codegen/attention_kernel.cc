@@ -102,7 +102,7 @@ class AttentionWriter {
     writer.constant("kStages", tactic.stages);
     writer.flag("kWgmma", tactic.wgmma);
     writer.flag("kScaleIsPositive", attention.scale > 0);
-    writer.flag("kSplits", !job_.allows_tf32);
+    writer.flag("kSplits", !job_.allows_tf32());
     writer.flag("kBiased", attention.has_bias);
     writer.flag("kCausal", attention.causal_offset.has_value());
     writer.flag("kZeroNanWeights", attention.zero_nan_weights);
@@ -139,7 +139,7 @@ class AttentionWriter {
     if (tactic.wgmma) return {"Warpgroup", "wgmma", 0.02};
     if (multiplies_pairs()) return {"Tensor", "mma", 0.05};
     if (element_ == DType::kFloat32 && job_.device.has_async_copies()) {
-      if (job_.allows_tf32) return {"Tf32", "tf32", 0.12};
+      if (job_.allows_tf32()) return {"Tf32", "tf32", 0.12};
       if (key_width_ >= kShortestSplitSum) return {"Tf32", "3xtf32", 0.3};
     }
     return {"Scalar", "fma", 0.8};

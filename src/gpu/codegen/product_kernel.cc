@@ -17,7 +17,7 @@ class ProductWriter {
  public:
   explicit ProductWriter(const Job& job)
       : problem_(ProductProblem::of(job)),
-        job_{job.schedule, problem_.region, job.device, job.assumptions, job.wide_offsets, job.round, job.allows_tf32},
+        job_{job.schedule, problem_.region, job.device, job.assumptions, job.wide_offsets, job.round, job.precision},
         in_chunk_(kChunkBytes / static_cast<int>(bytes_of(problem_.element))),
         coding_(choose_coding()),
         epilogue_(epilogue_of(problem_.region, power_of_two_in(problem_.columns(), kStripColumns))),
@@ -91,7 +91,7 @@ class ProductWriter {
     if (!device.has_async_copies()) return ProductMath::kScalar;
     if (problem_.element == DType::kBfloat16) return ProductMath::kTensor;
     if (problem_.element != DType::kFloat32) return ProductMath::kScalar;
-    if (job_.allows_tf32) return ProductMath::kTensor;
+    if (job_.allows_tf32()) return ProductMath::kTensor;
     return depth.is_constant() && depth.constant() >= kShortestSplitSum ? ProductMath::kSplit : ProductMath::kScalar;
   }
 

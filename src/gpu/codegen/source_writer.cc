@@ -46,6 +46,11 @@ std::string SourceWriter::size(const Dim& dim, std::string_view type) {
   return fmt::format("{}(p.sizes[{}])", type, slot);
 }
 
+std::string SourceWriter::number(float value) {
+  numbers_.push_back(value);
+  return fmt::format("p.numbers[{}]", numbers_.size() - 1);
+}
+
 std::string SourceWriter::pointer(const ir::Access& access) {
   const ir::Buffer& buffer = job_.buffer(access);
   const auto slot = std::ranges::find(pointer_buffers_, access.buffer) - pointer_buffers_.begin();
@@ -83,17 +88,20 @@ Kernel SourceWriter::finish(std::string_view skeleton, std::string_view call, Ke
 using Index = i{bits};
 using Position = u{bits};
 #include "{skeleton}"
-struct Params {{ {map}Reporter reporter; void* pointers[{pointers}]; i64 sizes[{sizes}]; }};
+struct Params {{ {map}Reporter reporter; void* pointers[{pointers}]; i64 sizes[{sizes}]; {numbers}}};
 struct K {{
 {members}}};
 extern "C" __global__ void __launch_bounds__({threads}, {blocks}) {name}(const __grid_constant__ Params p) {{ {call}; }}
 )",
                   fmt::arg("bits", job_.wide_offsets ? 64 : 32), fmt::arg("skeleton", skeleton),
                   fmt::arg("map", launch.mapped ? "TensorMap map; " : ""), fmt::arg("pointers", pointers_.size()),
-                  fmt::arg("sizes", sizes_.size()), fmt::arg("members", text_), fmt::arg("threads", launch.threads),
-                  fmt::arg("blocks", blocks_on_sm), fmt::arg("name", kKernelName), fmt::arg("call", call));
+                  fmt::arg("sizes", sizes_.size()),
+                  fmt::arg("numbers", numbers_.empty() ? "" : fmt::format("float numbers[{}]; ", numbers_.size())),
+                  fmt::arg("members", text_), fmt::arg("threads", launch.threads), fmt::arg("blocks", blocks_on_sm),
+                  fmt::arg("name", kKernelName), fmt::arg("call", call));
   launch.pointers = std::move(pointers_);
   launch.sizes = std::move(sizes_);
+  launch.numbers = std::move(numbers_);
   return launch;
 }
 

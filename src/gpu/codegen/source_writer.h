@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/assumptions.h"
+#include "core/precision.h"
 #include "gpu/device_spec.h"
 #include "gpu/kernel.h"
 #include "gpu/rounds.h"
@@ -20,8 +21,10 @@ struct Job {
   const Assumptions& assumptions;
   bool wide_offsets = false;
   Round round;
-  bool allows_tf32 = false;
+  Precision precision = Precision::kFp32;
 
+  bool allows_tf32() const { return precision == Precision::kTf32; }
+  bool narrows() const { return precision == Precision::kFp16 || precision == Precision::kBf16; }
   const ir::Buffer& buffer(const ir::Access& access) const { return schedule.buffers[access.buffer]; }
   int64_t example(const Dim& dim) const { return assumptions.example(dim); }
 };
@@ -42,6 +45,7 @@ class SourceWriter {
 
   // Expressions, in functions that have the parameters as `p`.
   std::string size(const Dim& dim, std::string_view type = "Index");
+  std::string number(float value);
   std::string pointer(const ir::Access& access);
   std::string pointer(WeightRecipe recipe, std::string_view type);
 
@@ -63,6 +67,7 @@ class SourceWriter {
   std::vector<std::variant<int, WeightRecipe>> pointers_;
   std::vector<int> pointer_buffers_;  // beside pointers_; -1 for packed weights
   std::vector<Dim> sizes_;
+  std::vector<float> numbers_;
 };
 
 }  // namespace glowplug::gpu

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "gpu/codegen/quantisation.h"
 #include "gpu/status.h"
 
 namespace glowplug::gpu {
@@ -121,7 +122,9 @@ class StepWriter {
     names_[i] = fmt::format("v{}", i);
     switch (step.kind) {
       case Kind::kLoad: return write_gather(i);
-      case Kind::kLiteral: return define(i, true, literal(step));
+      case Kind::kLiteral:
+        return define(i, true,
+                      is_scale(i) ? writer_.number(static_cast<float>(step.literal.float_at(0))) : literal(step));
       case Kind::kIndex:
         return define(i, frame_.repeats_over(step.access, range_.lanes),
                       frame_.offset(writer_, step.access, "i64", kLaneColumn));
@@ -147,6 +150,15 @@ class StepWriter {
     return name;
   }
 
+  // Each layer of a quantised model has its own scales. As parameters, they let layers share a kernel.
+  bool is_scale(int i) const {
+    const auto is_bytes = [&](int buffer) { return bits_of(job_.schedule.buffers[buffer].dtype) == 8; };
+    const bool is_quantised = std::ranges::any_of(job_.region.buffers_read(), is_bytes) ||
+                              std::ranges::any_of(job_.region.buffers_written(), is_bytes);
+    const double value = steps_[i].literal.float_at(0);
+    return is_quantised && steps_[i].dtype == DType::kFloat32 && value != std::trunc(value);
+  }
+
   static std::string literal(const ir::Step& step) {
     if (is_float(step.dtype)) return float_literal(step.dtype, step.literal.float_at(0));
     return fmt::format("{}({}ULL)", cuda_type(computed_type(step.dtype)),
@@ -158,14 +170,29 @@ class StepWriter {
                                                    : fmt::format("op::cast<{}>({})", cuda_type(step.dtype), value);
   }
 
+  // Whether all results are rounded far more than the quick forms err.
+  bool may_be_quick() const {
+    return job_.narrows() && std::ranges::all_of(steps_, [&](const ir::Step& step) {
+             if (step.kind != Kind::kStore || is_narrowed(step)) return true;
+             return job_.buffer(step.access).role == ir::Buffer::Role::kTemporary &&
+                    Quantisation::ending_in(steps_, steps_[step.arguments[0]]);
+           });
+  }
+
   bool has_quick_form(const ir::Step& step) const {
     constexpr std::array kQuick = {ElementOp::kSigmoid, ElementOp::kGelu, ElementOp::kGeluTanh, ElementOp::kMul};
-    const auto keeps_fp32 = [&](const ir::Step& other) { return other.kind == Kind::kStore && !is_narrowed(other); };
-    return step.dtype == DType::kFloat32 && std::ranges::contains(kQuick, step.op) &&
-           std::ranges::none_of(steps_, keeps_fp32);
+    return step.dtype == DType::kFloat32 && std::ranges::contains(kQuick, step.op) && may_be_quick();
+  }
+
+  std::string quantised(DType byte, const Quantisation& how) const {
+    std::string steps = fmt::format("{}::steps_of({}, {}, {})", may_be_quick() ? "quick" : "op", lane_of(how.value),
+                                    writer_.number(how.scale), writer_.number(1 / how.scale));
+    if (how.zero != 0) steps = fmt::format("op::round({}) + {}", steps, writer_.number(how.zero));
+    return fmt::format("to_byte<{}>({})", cuda_type(byte), steps);
   }
 
   std::string application(const ir::Step& step) const {
+    if (const auto how = Quantisation::ending_in(steps_, step)) return quantised(step.dtype, *how);
     std::vector<std::string> arguments;
     for (const int argument : step.arguments) arguments.push_back(lane_of(argument));
     if (step.op == ElementOp::kCast) return fmt::format("op::cast<{}>({})", cuda_type(step.dtype), arguments[0]);

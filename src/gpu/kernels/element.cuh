@@ -156,9 +156,15 @@ DEVICE Computed<To> cast(From x) {
   }
 }
 
+// x / scale, correctly rounded wherever that is small enough for a byte. The bound keeps an infinite x from giving NaN.
+DEVICE float steps_of(float x, float scale, float reciprocal) {
+  const float estimate = multiply_rounded(x, reciprocal);
+  return fmaf(fminf(fmaxf(fmaf(-estimate, scale, x), -scale), scale), reciprocal, estimate);
+}
+
 }  // namespace op
 
-// Quicker forms, for results that are about to be rounded to fp16. Their absolute error is under 3e-5.
+// Quicker forms, for results that are about to be rounded to fp16 or to bytes. Their absolute error is under 3e-5.
 namespace quick {
 
 constexpr float kLog2E = 1.44269504F;
@@ -174,5 +180,6 @@ DEVICE float gelu(float x) {
   return x * logistic_base2(x * (2.30138213F + square * (0.10648646F + square * -0.000956835398F)));
 }
 DEVICE float mul(float a, float b) { return a * b; }
+DEVICE float steps_of(float x, float, float reciprocal) { return x * reciprocal; }
 
 }  // namespace quick

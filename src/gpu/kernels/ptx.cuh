@@ -78,6 +78,17 @@ DEVICE u32 multiply_half_pairs(u32 a, u32 b) {
   return a;
 }
 
+// To nearest even, and saturated. NaN gives 0.
+template <class Byte>
+DEVICE Byte to_byte(float x) {
+  int word;
+  if constexpr (kSame<Byte, i8>)
+    asm("cvt.rni.sat.s8.f32 %0, %1;" : "=r"(word) : "f"(x));
+  else
+    asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(word) : "f"(x));
+  return Byte(word);
+}
+
 constexpr bool kHasFloat8 = __CUDA_ARCH__ >= 890;
 
 // To nearest even, and saturated.

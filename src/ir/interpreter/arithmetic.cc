@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <ranges>
 #include <string>
 
 #include "core/error.h"
@@ -52,20 +53,47 @@ int shift_count(Integer count, DType type) {
   return count < 0 || count > bits_of(type) ? bits_of(type) : static_cast<int>(count);
 }
 
+// Weights are scaled and centred with these, so they get loops that vectorise.
+template <class T>
+void apply_to_all(ElementOp op, DType type, std::vector<T>& a, const std::vector<T>& b) {
+  const auto each = [&](auto function) { std::ranges::transform(a, b, a.begin(), function); };
+  if (std::is_floating_point_v<T> && op == kMul) return each(std::multiplies());
+  if (op == kSub) return each(std::minus());
+  each([&](T x, T y) { return apply(op, type, x, y); });
+}
+
+// Part of the row of the result that starts at `index`.
+template <class T>
+void read_repeated(const Tensor& operand, const Extents& index, int64_t first, std::vector<T>& values) {
+  int64_t row = 0;
+  for (const auto& [extent, position] : std::views::zip(operand.extents(), index))
+    row = row * extent + position % extent;
+  const int64_t length = element_count(Extents(operand.extents().begin() + std::ssize(index), operand.extents().end()));
+  if (length > 1) return read(operand, row * length + first, values);
+  read(operand, row, std::span(values).first(1));
+  std::ranges::fill(values, values[0]);
+}
+
 template <class T>
 void run_numbers(ElementOp op, const Work& work) {
-  const int64_t size = work.result.size();
-  const DType type = work.operands[0].dtype();
+  const Extents& extents = work.result.extents();
+  const bool repeats =
+      std::ranges::any_of(work.operands, [&](const Tensor& x) { return x.size() > 1 && x.extents() != extents; });
+  const Extents rows(extents.begin(), repeats ? extents.end() - 1 : extents.begin());
+  const int64_t length = work.result.size() / element_count(rows);
   std::vector<T> a;
   std::vector<T> b;
-  for (int64_t first = 0; first < size; first += kRunLength) {
-    a.resize(std::min(kRunLength, size - first));
-    b.resize(a.size());
-    read(work.operands[0], first, a);
-    if (work.operands.size() > 1) read(work.operands[1], first, b);
-    for (size_t i = 0; i < a.size(); ++i) a[i] = apply(op, type, a[i], b[i]);
-    write(work.result, first, a);
-  }
+  int64_t written = 0;
+  for_each_index(rows, [&](const Extents& index) {
+    for (int64_t first = 0; first < length; first += kRunLength, written += std::ssize(a)) {
+      a.resize(std::min(kRunLength, length - first));
+      b.resize(a.size());
+      read_repeated(work.operands[0], index, first, a);
+      if (work.operands.size() > 1) read_repeated(work.operands[1], index, first, b);
+      apply_to_all(op, work.operands[0].dtype(), a, b);
+      write(work.result, written, a);
+    }
+  });
 }
 
 void run_select(const Work& work) {
@@ -165,6 +193,11 @@ ElementOp op_of(Combine combine) {
     case Combine::kReplace: break;
   }
   fail(ErrorKind::kInternal, "replacing is not arithmetic");
+}
+
+bool repeats_operands(const Node& node) {
+  const auto* map = node.as<Map>();
+  return map != nullptr && map->op != kCast && map->op != kSelect && node.operands[0]->dtype != DType::kString;
 }
 
 void run(const Map& map, const Work& work) {

@@ -18,6 +18,8 @@ struct Work {
   Tensor result;
 };
 
+// Whether the node's operands may come with size 1 on the axes along which they repeat.
+bool repeats_operands(const Node& node);
 void run(const Map& map, const Work& work);
 
 void run(const Transpose& transpose, const Work& work);

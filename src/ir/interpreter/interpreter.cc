@@ -47,11 +47,19 @@ Tensor compute(const Node& node, std::span<const Tensor> operands, std::span<con
 
 namespace {
 
+std::vector<Value> sources_of(Value node) {
+  std::vector<Value> sources = node->operands;
+  for (Value& source : sources) {
+    if (source->is<Broadcast>() && interpreter::repeats_operands(*node)) source = source->operands[0];
+  }
+  return sources;
+}
+
 std::vector<Value> needed_in_order(const std::vector<Value>& outputs) {
   std::unordered_set<Value> seen(outputs.begin(), outputs.end());
   std::vector<Value> needed(seen.begin(), seen.end());
   for (size_t i = 0; i < needed.size(); ++i) {
-    for (Value operand : needed[i]->operands) {
+    for (Value operand : sources_of(needed[i])) {
       if (seen.insert(operand).second) needed.push_back(operand);
     }
   }
@@ -66,7 +74,7 @@ std::vector<Tensor> evaluate_all(const std::vector<Value>& outputs, std::unorder
   std::unordered_map<Value, int> uses;
   for (Value output : outputs) ++uses[output];
   for (Value node : needed) {
-    for (Value operand : node->operands) ++uses[operand];
+    for (Value operand : sources_of(node)) ++uses[operand];
   }
   const auto take = [&](const std::vector<Value>& values) {
     std::vector<Tensor> tensors;
@@ -77,7 +85,7 @@ std::vector<Tensor> evaluate_all(const std::vector<Value>& outputs, std::unorder
     return tensors;
   };
   for (Value node : needed) {
-    if (!data.contains(node)) data.emplace(node, interpreter::compute(*node, take(node->operands), symbols));
+    if (!data.contains(node)) data.emplace(node, interpreter::compute(*node, take(sources_of(node)), symbols));
   }
   return take(outputs);
 }

@@ -96,18 +96,20 @@ Integer multiply_add(Integer a, Integer b, Integer sum) { return sum + apply(Ele
 template <class T>
 void run_product(const Work& work) {
   const std::vector<T> a = read_all<T>(work.operands[0]);
-  const std::vector<T> b = read_all<T>(work.operands[1]);
   const int64_t rows = work.result.extents().rbegin()[1];
   const int64_t columns = work.result.extents().back();
   const int64_t depth = work.operands[0].extents().back();
   std::vector<T> c(work.result.size(), 0);
-  for (int64_t row = 0; row < std::ssize(c) / columns; ++row) {
+  std::vector<T> right(columns);
+  for (int64_t first = 0; first < std::ssize(c) / columns; first += rows) {
     for (int64_t k = 0; k < depth; ++k) {
-      const T left = a[row * depth + k];
-      const T* right = &b[(row / rows * depth + k) * columns];
-      T* sums = &c[row * columns];
-      for (int64_t column = 0; column < columns; ++column)
-        sums[column] = multiply_add(left, right[column], sums[column]);
+      read(work.operands[1], (first / rows * depth + k) * columns, right);
+      for (int64_t row = first; row < first + rows; ++row) {
+        const T left = a[row * depth + k];
+        T* sums = &c[row * columns];
+        for (int64_t column = 0; column < columns; ++column)
+          sums[column] = multiply_add(left, right[column], sums[column]);
+      }
     }
   }
   write(work.result, 0, c);

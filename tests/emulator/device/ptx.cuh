@@ -30,6 +30,11 @@ DEVICE u32 subtract_half_pairs(u32 a, u32 b) {
 DEVICE u32 multiply_half_pairs(u32 a, u32 b) {
   return to_half_pair(half_in(a, 0) * half_in(b, 0), half_in(a, 1) * half_in(b, 1));
 }
+template <class Byte>
+DEVICE Byte to_byte(float x) {
+  constexpr float kLowest = kSame<Byte, i8> ? -128 : 0;
+  return x != x ? 0 : Byte(rintf(fminf(fmaxf(x, kLowest), kLowest + 255)));
+}
 constexpr bool kHasFloat8 = false;  // leaves the conversion to small_types.cuh
 template <class T>
 u8 to_float8(float x);

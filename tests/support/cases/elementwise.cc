@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 
 #include "support/cases/families.h"
 
@@ -117,6 +118,26 @@ void add_elementwise_cases(Cases& cases) {
                      return {b.map(kSelect, {lower, b.data({b.size(), b.size()}), b.scalar(kFloat32, -kInfinity)}),
                              lower, b.sum(sizes, b.data({3}, integers(0, 9), kInt64))};
                    }});
+  cases.push_back(
+      {"quantising_near_ties", fixed(),
+       [](CaseBuilder& b) -> Values {
+         Values results;
+         for (const auto& [scale, zero] : {std::pair(6.0F, 0), {0.0882766F, 3}, {std::nextafter(0.5F, 0.0F), 128}}) {
+           std::vector<double> values = {kInfinity, -kInfinity, kNan, 3e38, -3e38, 1e-42};
+           for (int steps = -135; steps < 135; ++steps) {
+             const float tie = (static_cast<float>(steps) + 0.5F) * scale;
+             values.insert(values.end(), {tie, std::nextafter(tie, 0.0F), std::nextafter(tie, 2 * tie)});
+           }
+           const ir::Value rounded =
+               b.map(kRound, {b.with_scalar(kDiv, b.data({std::ssize(values)}, cycle(values)), scale)});
+           const int lowest = zero == 128 ? 0 : -128;
+           const ir::Value bounded =
+               b.with_scalar(kMin, b.with_scalar(kMax, b.with_scalar(kAdd, rounded, zero), lowest), lowest + 255);
+           results.push_back(b.cast(bounded, lowest == 0 ? kUint8 : kInt8));
+         }
+         return results;
+       },
+       GraphCase::Kind::kEdgeValues});
   cases.push_back({"image_to_planes", {{9}, {50}}, [](CaseBuilder& b) -> Values {
                      const ir::Value planes =
                          b.transpose(b.data({2, b.size(), 31, 3}, integers(0, 255), kUint8), {0, 3, 1, 2});
