@@ -1,6 +1,7 @@
 // Products of one operand by several weights, such as Q, K and V, become slices of one product by all of them.
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 
 #include "passes/rewrites/match.h"
@@ -10,6 +11,9 @@ namespace glowplug::passes {
 namespace {
 
 using ir::Value;
+
+// Each node of a merged product remembers all of its members, so the cost of merging grows with their square.
+constexpr int kLargestFamily = 64;
 
 struct Sibling {
   Value result;  // the product, or its sum with the bias
@@ -52,8 +56,10 @@ std::vector<Family> find_families(const ir::Graph& graph) {
     family.members.back().weights = weights;
   }
   std::vector<Family> families;
-  for (auto& [key, family] : by_left) {
-    if (family.members.size() > 1) families.push_back(std::move(family));
+  for (const auto& [key, family] : by_left) {
+    for (const auto members : family.members | std::views::chunk(kLargestFamily)) {
+      if (members.size() > 1) families.push_back({family.left, {members.begin(), members.end()}});
+    }
   }
   return families;
 }
