@@ -63,6 +63,7 @@ def main() -> int:
     for matrix in weights:
         expected = (expected.astype(np.float32) @ matrix.T.astype(np.float32)).astype(np.float16)
     session = glowplug.InferenceSession(model, providers=["GlowplugExecutionProvider"])
+    session.warm_up({"x0": x})
     error = relative_error(session.run(None, {"x0": x}), [expected])
     ours = session.measure_engine({"x0": x}) * 1e6 / arguments.count
     print(f"4-bit {arguments.side}x{arguments.side}: {ours:.2f} us a product, error {error:.1e}", flush=True)

@@ -36,7 +36,7 @@ class CodedFragments {
   DEVICE u32 operator[](int word) const {
     const int block = word / 2;
     if constexpr (Codes::kInHalves) {
-      const u32 codes = (from_code(2 * word) & kMask * 0x10001) | 0x64006400;
+      const u32 codes = mask_into(from_code(2 * word), kMask * 0x10001, 0x64006400);
       const u32 offset = Codes::kHasOffsets ? twice(offsets_[block]) : to_half_pair(Codes::offset(), Codes::offset());
       return multiply_half_pairs(subtract_half_pairs(codes, offset), twice(scales_[block]));
     } else if constexpr (kInWord == 1) {
@@ -56,7 +56,7 @@ class CodedFragments {
     constexpr int kPlace = 23 - Codes::kBits;
     const u32 word = words_[code / kCodesInWord];
     const u32 moved = shift_of(code) < kPlace ? word << (kPlace - shift_of(code)) : word >> (shift_of(code) - kPlace);
-    const float raised = float_from_bits((moved & kMask << kPlace) | (127 + Codes::kBits) << 23);
+    const float raised = float_from_bits(mask_into(moved, kMask << kPlace, (127 + Codes::kBits) << 23));
     return multiply_rounded(raised - (Codes::kHasOffsets ? offsets_[block] : Codes::offset()), scales_[block]);
   }
 

@@ -69,6 +69,11 @@ DEVICE u32 to_bfloat_pair(float low, float high) {
   return round(low) | round(high) << 16;
 #endif
 }
+// (x & mask) | others, which the compiler would make two instructions of if both are constants.
+DEVICE u32 mask_into(u32 x, u32 mask, u32 others) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(x) : "r"(mask), "r"(others));
+  return x;
+}
 DEVICE u32 subtract_half_pairs(u32 a, u32 b) {
   asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
   return a;

@@ -23,6 +23,7 @@ DEVICE u32 to_half_pair(float low, float high) { return machine->to_half(low) | 
 
 DEVICE u32 to_bfloat_bits(float x) { return x != x ? 0x7fff : (bits_of(x) + 0x7fff + (bits_of(x) >> 16 & 1)) >> 16; }
 DEVICE u32 to_bfloat_pair(float low, float high) { return to_bfloat_bits(low) | to_bfloat_bits(high) << 16; }
+DEVICE u32 mask_into(u32 x, u32 mask, u32 others) { return (x & mask) | others; }
 DEVICE float half_in(u32 pair, int which) { return to_float(half{u16(pair >> 16 * which)}); }
 DEVICE u32 subtract_half_pairs(u32 a, u32 b) {
   return to_half_pair(half_in(a, 0) - half_in(b, 0), half_in(a, 1) - half_in(b, 1));
