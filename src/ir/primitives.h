@@ -135,6 +135,7 @@ struct Attention {
   bool has_bias;
   std::optional<Dim> causal_offset;  // query m sees only keys n <= m + offset
   bool zero_nan_weights;             // a row whose softmax is NaN, as when every score is -inf, has weights of 0
+  std::optional<double> fill;        // where the bias has this value, it replaces the score
 };
 
 // keys [B, N, W] -> int64 [B, K]: the positions of the first K <= N keys in order. A key is W elements, compared as the

@@ -78,9 +78,10 @@ struct Attributes {
     return fmt::format("{} kernel={} {}", text(reduction), glowplug::to_string(kernel), text(sliding));
   }
   std::string operator()(const Attention& p) const {
-    const auto& [scale, has_bias, causal_offset, zero_nan_weights] = p;
-    return fmt::format("scale={} has_bias={} causal_offset={} zero_nan_weights={}", scale, has_bias,
-                       causal_offset ? causal_offset->to_string() : "none", zero_nan_weights);
+    const auto& [scale, has_bias, causal_offset, zero_nan_weights, fill] = p;
+    return fmt::format("scale={} has_bias={} causal_offset={} zero_nan_weights={}{}", scale, has_bias,
+                       causal_offset ? causal_offset->to_string() : "none", zero_nan_weights,
+                       fill ? fmt::format(" fill={}", *fill) : "");
   }
   std::string operator()(const Sort& p) const { return fmt::format("descending={}", p.descending); }
   template <class P>

@@ -94,6 +94,8 @@ class Narrower {
     if (region.anchor != nullptr && region.anchor->stands_alone()) {
       for (const int buffer : region.buffers_read()) is_compared_[buffer] = true;
     }
+    const auto* attention = region.anchor != nullptr ? region.anchor->as<ir::Attention>() : nullptr;
+    if (attention != nullptr && attention->fill) is_compared_[region.operands.back().access.buffer] = true;
     const bool is_named = stays_wide(region, rules_);
     if (is_named) keep_wide(region.buffers_read());
     // Large values pass along a residual stream, up to the next norm.

@@ -167,8 +167,8 @@ class AttentionTask final : public Task {
       const Tile weights = scores.from(row);
       const int64_t visible = visible_keys(tile.first + row);
       if (visible > 0) {
-        softmax_rows(type_,
-                     {weights, bias.from(row), weights, rows, visible, how_.scale, false, how_.zero_nan_weights});
+        softmax_rows(type_, {weights, bias.from(row), weights, rows, visible, how_.scale, false, how_.zero_nan_weights,
+                             how_.fill});
       }
       // All bits set is a NaN in every float type.
       std::memset(weights.data + visible * bytes_, visible > 0 || how_.zero_nan_weights ? 0 : 0xff,

@@ -45,9 +45,14 @@ HWY_INLINE float write_scores(const SoftmaxRows& softmax, int64_t row) {
   float* out = softmax.out.row<float>(row);
   const auto scale = static_cast<float>(softmax.scale);
   const auto larger = [](Vector a, Vector b) GLOWPLUG_INLINE { return hn::Max(a, b); };
+  const bool fills = softmax.fill.has_value();
+  const Vector fill = splat(static_cast<float>(softmax.fill.value_or(0)));
+  const auto filled = [&](Vector score, Vector addend)
+                          GLOWPLUG_INLINE { return hn::IfThenElse(hn::Eq(addend, fill), fill, score); };
   Vector largest = splat(-kInfinity);
   for_each_stretch(0, softmax.columns, [&](auto at) GLOWPLUG_INLINE {
-    const auto scores = bias != nullptr ? mul_add(at.read(in), scale, at.read(bias)) : mul(at.read(in), scale);
+    auto scores = bias != nullptr ? mul_add(at.read(in), scale, at.read(bias)) : mul(at.read(in), scale);
+    if (fills) scores = each(filled, scores, at.read(bias));
     at.write(scores, out);
     largest = larger(largest, fold(larger, at.padded(scores, -kInfinity)));
   });
@@ -149,7 +154,7 @@ void softmax_doubles(const SoftmaxRows& softmax) {
     const std::span out(softmax.out.row<double>(row), softmax.columns);
     for (int64_t column = 0; column < softmax.columns; ++column) {
       const double bias = softmax.bias.data != nullptr ? softmax.bias.row<double>(row)[column] : 0;
-      out[column] = softmax.scale * softmax.in.row<double>(row)[column] + bias;
+      out[column] = bias == softmax.fill ? bias : softmax.scale * softmax.in.row<double>(row)[column] + bias;
     }
     const double largest = std::ranges::max(out);
     double total = 0;

@@ -16,6 +16,7 @@ struct SoftmaxRows {
   double scale = 1;
   bool log = false;
   bool zero_nan_rows = false;
+  std::optional<double> fill;  // a bias that replaces its score
 };
 void softmax_rows(DType type, const SoftmaxRows& softmax);
 

@@ -110,6 +110,8 @@ class AttentionWriter {
     writer.size_function("keys", operands_[1].shape[2]);
     writer.size_function("causal_offset", attention.causal_offset.value_or(0), "i64");
     writer.line("DEVICE static auto scale() {{ return {}; }}", float_literal(element_, attention.scale));
+    writer.line("DEVICE static bool replaces_score(Computed<Element> bias) {{ return {}; }}",
+                attention.fill ? "bias == " + float_literal(element_, *attention.fill) : "false");
     write_operand(writer, "Q", operands_[0], key_width_);
     write_operand(writer, "Key", operands_[1], key_width_);
     write_operand(writer, "V", operands_[2], value_width_);

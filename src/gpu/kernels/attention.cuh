@@ -131,6 +131,7 @@ class Attention {
     UNROLL for (int block = 0; !kScalesLate && block < Tiles::kKeyBlocks; ++block) {
       UNROLL for (int i = 0; i < 4; ++i) {
         scores[block][i] = K::kBiased ? scores[block][i] * K::scale() + bias[block][i] : scores[block][i] * K::scale();
+        if (K::kBiased && K::replaces_score(bias[block][i])) scores[block][i] = bias[block][i];
       }
     }
     if (K::kCausal || first + K::kKeysOfWarp > keys_) {

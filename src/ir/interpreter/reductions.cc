@@ -239,7 +239,8 @@ void run(const Attention& attention, const Work& work) {
     for (int64_t n = 0; n < keys; ++n) {
       double dot = 0;
       for (int64_t d = 0; d < depth; ++d) dot += q[query * depth + d] * k[(first_key + n) * depth + d];
-      const double score = attention.scale * dot + (attention.has_bias ? bias[query * keys + n] : 0);
+      const double addend = attention.has_bias ? bias[query * keys + n] : 0;
+      const double score = addend == attention.fill ? addend : attention.scale * dot + addend;
       weights[n] = n - index[2] <= offset ? score : -kInfinity;
     }
     softmax_in_place(weights, false);

@@ -21,6 +21,7 @@ struct Match {
   Value scores = nullptr;  // the first product
   std::vector<Value> biases;
   std::vector<Value> masks;  // operands that need no bias: zeros, and what became the causal offset
+  Value filled = nullptr;    // a Select, last before the softmax, that puts how.fill in place of some scores
   bool has_finite_fill = false;
   ir::Attention how{.scale = 1};
 };
@@ -55,7 +56,7 @@ Value match_weights(const Rewriter& rewriter, Value weights, Match& match) {
 }
 
 bool take_causal(const Triangle& triangle, double fill, Value mask, Match& match) {
-  if (match.how.causal_offset || !(fill <= kHidingFill)) return false;
+  if (match.how.causal_offset || match.how.fill || !(fill <= kHidingFill)) return false;
   match.how.causal_offset = triangle.offset;
   match.has_finite_fill = std::isfinite(fill);
   match.masks.push_back(mask);
@@ -95,6 +96,20 @@ std::optional<Match> match_scores(const Rewriter& rewriter, TriangleFinder& tria
   return {};
 }
 
+// As match_scores, from a masked_fill with any condition.
+std::optional<Match> match_filled_scores(const Rewriter& rewriter, TriangleFinder& triangles, Value value,
+                                         Match match) {
+  value = skip_plumbing(rewriter, value, match.dtype);
+  if (value == nullptr || !is_op(value, kSelect) || rewriter.uses(value) != 1 || value->dtype != match.dtype) return {};
+  const int kept = number_of(value->operands[1]) ? 2 : 1;
+  match.filled = value;
+  match.how.fill = number_of(value->operands[3 - kept]);
+  if (!(match.how.fill.value_or(0) < 0)) return {};
+  const auto found = match_scores(rewriter, triangles, value->operands[kept], match);
+  // Another bias might happen to equal the fill, which is harmless only where adding a score changes nothing.
+  return found && (found->biases.empty() || match.how.fill <= kHidingFill) ? found : std::nullopt;
+}
+
 // A finite fill is causal only where no row can be masked in full, as such a row would attend to its hidden keys.
 bool fill_hides(const Match& match, const Assumptions& assumptions) {
   return !match.has_finite_fill ||
@@ -128,8 +143,9 @@ Value unscaled(ir::Builder& builder, Value value, double& scale, int depth = 0) 
 }
 
 // [B, H], taken from a tensor that has both axes if the products have merged them.
-Shape batch_and_heads(Value q, const std::vector<Value>& biases) {
-  std::vector<Value> witnesses = biases;
+Shape batch_and_heads(Value q, const Match& match) {
+  std::vector<Value> witnesses = match.biases;
+  if (match.filled != nullptr) witnesses.push_back(match.filled);
   if (q->is<ir::Reshape>() && same_matrices(q->shape, q->operands[0]->shape)) witnesses.push_back(q->operands[0]);
   witnesses.insert(witnesses.begin(), q);
   for (Value witness : witnesses) {
@@ -163,12 +179,15 @@ Value build(Rewriter& rewriter, Value node, Match match) {
   std::vector<Value> leaves{match.scores->operands[0], match.scores->operands[1], node->operands[1]};
   leaves.append_range(match.biases);
   leaves.append_range(match.masks);
+  const int fill_side = match.filled != nullptr && number_of(match.filled->operands[1]) ? 1 : 2;
+  if (match.filled != nullptr)
+    leaves.insert(leaves.end(), {match.filled->operands[0], match.filled->operands[fill_side]});
   rewriter.absorb({node}, leaves);
 
   ir::Builder& builder = rewriter.builder();
   Value q = unscaled(builder, rewriter[leaves[0]], match.how.scale);
   Value k = transposed(builder, unscaled(builder, rewriter[leaves[1]], match.how.scale));
-  const Shape batch = batch_and_heads(q, match.biases);
+  const Shape batch = batch_and_heads(q, match);
   k = with_batch(builder, k, batch);
   Value v = with_batch(builder, rewriter[leaves[2]], batch);
   Value shared_k = ungrouped(builder, k);
@@ -181,6 +200,12 @@ Value build(Rewriter& rewriter, Value node, Match match) {
   for (Value old : match.biases) {
     Value term = with_batch(builder, rewriter[old], batch);
     bias = bias == nullptr ? term : builder.map(kAdd, {bias, term});
+  }
+  if (match.filled != nullptr) {
+    std::vector<Value> choice(3, bias != nullptr ? bias : builder.scalar(match.dtype, 0));
+    choice[0] = with_batch(builder, rewriter[match.filled->operands[0]], batch);
+    choice[fill_side] = builder.scalar(match.dtype, match.how.fill.value_or(0));
+    bias = builder.map(kSelect, choice);
   }
   return builder.reshape(builder.attention(with_batch(builder, q, batch), k, v, bias, match.how), node->shape);
 }
@@ -196,16 +221,19 @@ Value raise_attention(Rewriter& rewriter, TriangleFinder& triangles, Value node)
   if (!node->is<ir::Product>() || !is_served || !is_head_product(node, node->shape.back())) return nullptr;
   Match start{.dtype = dtype};
   Value logits = match_weights(rewriter, node->operands[0], start);
-  auto match = logits != nullptr ? match_scores(rewriter, triangles, logits, start) : std::nullopt;
-  if (!match || match->scores->dtype != dtype ||
-      !is_head_product(match->scores, match->scores->operands[0]->shape.back()))
-    return nullptr;
+  if (logits == nullptr) return nullptr;
   const Assumptions& assumptions = rewriter.builder().assumptions();
-  take_causal_bias(triangles, assumptions, *match);
-  const bool types_agree = std::ranges::all_of(match->biases, [&](Value bias) { return bias->dtype == dtype; });
-  return types_agree && is_usable_scale(match->how.scale) && fill_hides(*match, assumptions)
-             ? build(rewriter, node, *match)
-             : nullptr;
+  for (auto match :
+       {match_scores(rewriter, triangles, logits, start), match_filled_scores(rewriter, triangles, logits, start)}) {
+    if (!match || match->scores->dtype != dtype ||
+        !is_head_product(match->scores, match->scores->operands[0]->shape.back()))
+      continue;
+    take_causal_bias(triangles, assumptions, *match);
+    const bool types_agree = std::ranges::all_of(match->biases, [&](Value bias) { return bias->dtype == dtype; });
+    if (types_agree && is_usable_scale(match->how.scale) && fill_hides(*match, assumptions))
+      return build(rewriter, node, *match);
+  }
+  return nullptr;
 }
 
 }  // namespace

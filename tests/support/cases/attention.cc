@@ -5,13 +5,14 @@
 namespace glowplug::testing {
 namespace {
 
-enum class Bias : uint8_t { kNone, kDense, kPadding, kLowestPadding, kEmptyRows };
+enum class Bias : uint8_t { kNone, kDense, kPadding, kLowestPadding, kEmptyRows, kSomeFilled };
 
 struct Variant {
   int64_t head_size = 32;
   Bias bias = Bias::kNone;
   bool causal = false;
   bool zero_nan_weights = false;
+  std::optional<double> fill;
   int64_t key_heads = 2;
   int64_t value_size = 0;  // the head size, if 0
   DType type = kFloat32;
@@ -39,6 +40,7 @@ ir::Value bias_of(CaseBuilder& b, const Variant& variant) {
     case Bias::kLowestPadding:
       return b.data({kBatch, 1, 1, keys}, padding(std::numeric_limits<float>::lowest()), variant.type);
     case Bias::kEmptyRows: return b.data({kBatch, 1, queries, 1}, cycle({0, -kInfinity, 0}), variant.type);
+    case Bias::kSomeFilled: return b.data({kBatch, 1, queries, keys}, cycle({0, -2, 1, -2, 0, -2, -2}), variant.type);
     case Bias::kNone: break;
   }
   return nullptr;
@@ -54,7 +56,7 @@ Values attend(CaseBuilder& b, const Variant& variant) {
   const ir::Value v =
       heads(variant.key_heads, b.size(1), variant.value_size > 0 ? variant.value_size : variant.head_size, 1);
   const ir::Value bias = bias_of(b, variant);
-  ir::Attention how{1 / std::sqrt(variant.head_size), bias != nullptr, {}, variant.zero_nan_weights};
+  ir::Attention how{1 / std::sqrt(variant.head_size), bias != nullptr, {}, variant.zero_nan_weights, variant.fill};
   if (variant.causal) how.causal_offset = b.size(1) - b.size(0);
   return {b.attention(q, k, v, bias, how)};
 }
@@ -74,6 +76,7 @@ void add_attention_cases(Cases& cases) {
   add("attention_causal", {.head_size = 64, .causal = true});
   add("attention_causal_grouped_padded", {.bias = Bias::kPadding, .causal = true, .key_heads = 1});
   add("attention_empty_rows_give_nan", {.bias = Bias::kEmptyRows});
+  add("attention_with_filled_scores", {.bias = Bias::kSomeFilled, .fill = -2});
   add("attention_empty_rows_give_zero", {.bias = Bias::kEmptyRows, .zero_nan_weights = true});
   add("attention_before_any_key_gives_nan", {.causal = true}, {{70, 9}});
   add("attention_before_any_key_gives_zero", {.causal = true, .zero_nan_weights = true}, {{70, 9}});

@@ -112,6 +112,15 @@ TEST_F(AttentionRule, KeepsAsABiasWhatIsNotQuiteCausal) {
   }
 }
 
+TEST_F(AttentionRule, TakesAMaskedFillWithAnyCondition) {
+  Value is_padding = map(kLess, padding(), number(0));
+  const ir::Node& node = raised(attend(select(is_padding, number(-1e9), map(kDiv, scores(q, k), number(4)))));
+  EXPECT_EQ(node.as<ir::Attention>()->fill, -1e9);
+  EXPECT_EQ(ir::without_broadcast(node.operands.at(3))->shape, (Shape{batch, 1, 1, length}));
+  EXPECT_EQ(how(attend(select(visible(-1), scores(q, k), number(kLowest)))).fill, kLowest);
+  EXPECT_EQ(how(attend(select(is_padding, number(kLowest), map(kAdd, scores(q, k), padding())))).fill, kLowest);
+}
+
 TEST_F(AttentionRule, LeavesWhatIsNotAttention) {
   Value logits = scores(q, k);
   EXPECT_EQ(count_of(simplified({attend(logits), softmax(logits)}), "attention"), 0);
@@ -120,7 +129,7 @@ TEST_F(AttentionRule, LeavesWhatIsNotAttention) {
   EXPECT_EQ(count(builder.product(builder.softmax(logits, {3, true}), v), "attention"), 0);
   EXPECT_EQ(count(attend(map(kMul, map(kAdd, logits, padding()), number(2))), "attention"), 0);
   EXPECT_EQ(count(attend(map(kTanh, logits)), "attention"), 0);
-  EXPECT_EQ(count(attend(select(visible(-1), logits, number(kLowest))), "attention"), 0);
+  EXPECT_EQ(count(attend(select(visible(-1), map(kAdd, logits, padding()), number(-4))), "attention"), 0);
 }
 
 }  // namespace
