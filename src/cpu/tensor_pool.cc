@@ -2,12 +2,23 @@
 
 #include <algorithm>
 
+#include "cpu/pages.h"
+
 namespace glowplug::cpu {
 namespace {
 
 constexpr size_t kSmallestKept = size_t{256} << 10;
 constexpr size_t kLargestKept = size_t{64} << 20;
 constexpr size_t kMostKept = 8;
+
+// A large one has huge pages, as touching small ones for the first time can take longer than the model.
+Tensor new_block(size_t bytes) {
+  constexpr size_t kLarge = size_t{4} << 20;
+  const Extents extents = {static_cast<int64_t>(bytes)};
+  if (bytes < kLarge) return {DType::kUint8, extents};
+  const auto pages = std::make_shared<Pages>(bytes);
+  return {DType::kUint8, extents, pages->data(), pages};
+}
 
 }  // namespace
 
@@ -29,7 +40,7 @@ Tensor TensorPool::take(size_t bytes) {
   const std::lock_guard lock(mutex_);
   const auto fits = [&](const Tensor& block) { return block.bytes() >= bytes && block.bytes() <= bytes + bytes / 4; };
   const auto found = std::ranges::find_if(idle_, fits);
-  if (found == idle_.end()) return {DType::kUint8, {static_cast<int64_t>(bytes)}};
+  if (found == idle_.end()) return new_block(bytes);
   Tensor block = std::move(*found);
   idle_.erase(found);
   return block;

@@ -31,6 +31,10 @@ class GpuEngine final : public Engine {
 
   void run(const Call& call) const override { borrow()->run(call); }
 
+  void prepare(std::span<const int64_t> symbols) const override {
+    if (!overflow_) borrow()->prepare(symbols);
+  }
+
   EngineTiming measure(const Call& call) const override {
     constexpr double kBudgetMicroseconds = 2e5;
     const auto execution = borrow();

@@ -23,13 +23,17 @@ Execution::Execution(const Card& card, std::shared_ptr<const Program> program)
       program_(std::move(program)),
       stream_(card.make_stream()),
       status_(card.allocate_mapped(sizeof(Status))),
-      plans_(std::make_shared<PlanCache<Plan>>(kPlansKept)) {}
+      plans_(kPlansKept) {}
+
+void Execution::prepare(std::span<const int64_t> symbols) {
+  const Card::Scope scope(card_);
+  plan_for(symbols);
+  wait();
+}
 
 void Execution::run(const Call& call) {
   const Card::Scope scope(card_);
-  const std::shared_ptr<PlanCache<Plan>> plans = plans_;  // making a plan may replace the cache
-  const std::shared_ptr<Plan> plan =
-      plans->get_or_create(call.symbols, [&] { return make_plan(*program_, call.symbols); });
+  const std::shared_ptr<Plan> plan = plan_for(call.symbols);
   const ArenaLayout& layout = plan->layout();
   CUstream stream = stream_.get();
   status() = {};
@@ -46,11 +50,18 @@ void Execution::run(const Call& call) {
   raise_failure(call.symbols);
 }
 
+// Plans hold addresses. Those of an earlier arena are replaced as they come up: freeing all would stall one call.
+std::shared_ptr<Plan> Execution::plan_for(std::span<const int64_t> symbols) {
+  std::shared_ptr<Plan>& plan = plans_.get_or_create(symbols, [] { return KeptPlan{}; })->plan;
+  if (!plan || plan->arena() != arena_.get() || plan->layout().bytes > arena_bytes_)
+    plan = std::make_shared<Plan>(make_plan(*program_, symbols));
+  return plan;
+}
+
 void Execution::reserve(size_t bytes) {
   if (arena_ && bytes <= arena_bytes_) return;
-  // Plans hold addresses, so they go with the arena. The slack keeps slowly growing sizes from doing this each call.
+  // The slack keeps slowly growing sizes from doing this in each call.
   const size_t wanted = arena_ ? bytes + bytes / 4 : bytes;
-  plans_ = arena_ ? std::make_shared<PlanCache<Plan>>(kPlansKept) : plans_;
   arena_.reset();
   arena_ = card_.allocate(wanted);
   arena_bytes_ = wanted;

@@ -12,6 +12,7 @@ class Execution {
   Execution(const Card& card, std::shared_ptr<const Program> program);
   const std::shared_ptr<const Program>& program() const { return program_; }
 
+  void prepare(std::span<const int64_t> symbols);
   void run(const Call& call);
 
   // These time graph replays on whatever the arena holds, such as the last call's inputs. `program` is this
@@ -23,6 +24,11 @@ class Execution {
                                    double budget_microseconds);
 
  private:
+  struct KeptPlan {
+    std::shared_ptr<Plan> plan;
+  };
+
+  std::shared_ptr<Plan> plan_for(std::span<const int64_t> symbols);
   void reserve(size_t bytes);
   Plan make_plan(const Program& program, std::span<const int64_t> symbols, uint64_t* start_times = nullptr);
   double time_replays(Plan& plan, int replays) const;
@@ -36,7 +42,7 @@ class Execution {
   Owned<char*> status_;
   Owned<char*> arena_;
   size_t arena_bytes_ = 0;
-  std::shared_ptr<PlanCache<Plan>> plans_;
+  PlanCache<KeptPlan> plans_;
 };
 
 }  // namespace glowplug::gpu

@@ -120,6 +120,8 @@ Function Loader::build(const Kernel& kernel, nvrtc::Pool& pool) {
 Function Loader::load_image(const Kernel& kernel, const std::string& image) const {
   Function function{.image = bundle_->is_recording() ? image : ""};
   if (card_ == nullptr) return function;
+  // The driver loads one at a time anyway, and a call that needs it would queue behind all that are waiting.
+  const std::lock_guard lock(loading_);
   function.module = card_->load_module(image);
   const Card::Scope scope(*card_);
   const auto set = [&](CUfunction_attribute attribute, int value) {

@@ -75,6 +75,7 @@ class Loader {
   DiskCache cache_;
   std::atomic<uint64_t> compiled_ = 0;
   std::atomic<uint64_t> cache_hits_ = 0;
+  mutable std::mutex loading_;
   std::mutex mutex_;
   std::unordered_map<std::string, std::weak_ptr<const Function>> functions_;  // by source
   std::unordered_map<uint64_t, std::weak_ptr<const DeviceWeights>> weights_;

@@ -78,7 +78,7 @@ ArenaLayout ArenaLayout::of(const Program& program, std::span<const int64_t> sym
 }
 
 Plan::Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout layout, char* arena, Reporter reporter)
-    : program_(program), layout_(std::move(layout)), is_profiled_(reporter.start_times != nullptr) {
+    : program_(program), layout_(std::move(layout)), arena_(arena), is_profiled_(reporter.start_times != nullptr) {
   const std::vector<bool> backwards = choose_directions(*program.schedule);
   for (size_t i = 0; i < program.kernels.size(); ++i) {
     const LoadedKernel& loaded = program.kernels[i];

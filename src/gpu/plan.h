@@ -22,6 +22,7 @@ struct ArenaLayout {
 class Plan {
  public:
   Plan(const Program& program, std::span<const int64_t> symbols, ArenaLayout layout, char* arena, Reporter reporter);
+  const char* arena() const { return arena_; }
   const ArenaLayout& layout() const { return layout_; }
 
   // Launches the kernels one by one at first, and as a graph once the plan recurs.
@@ -40,6 +41,7 @@ class Plan {
 
   const Program& program_;
   ArenaLayout layout_;
+  const char* arena_;
   bool is_profiled_;
   std::vector<Launch> launches_;  // by region
   int calls_ = 0;

@@ -67,6 +67,8 @@ class Engine {
   virtual std::vector<KernelInfo> kernels() const = 0;
   // Goes over to faster kernels, if timing finds any. It takes seconds the first time; calls may go on meanwhile.
   virtual void tune(const std::stop_token& /*stop*/) const {}
+  // Sets up the working memory for a call of these sizes, so that the call need not wait for it.
+  virtual void prepare(std::span<const int64_t> /*symbols*/) const {}
   // Frees the working memory that no call is using.
   virtual void trim() const {}
 };

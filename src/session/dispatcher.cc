@@ -128,7 +128,9 @@ void Dispatcher::specialize_if_recurring(Plan& plan, Stage& stage, Frame& frame,
   const auto job = [this, plan = plan.shared_from_this(), stage = stage.shared_from_this(), nearest,
                     outline = outline_of(frame, devices_)](const std::stop_token&) {
     try {
-      stage->add(compile_variant(*plan, *stage, *outline, devices_, nearest->is_wide));
+      const auto variant = compile_variant(*plan, *stage, *outline, devices_, nearest->is_wide);
+      if (variant->engine) variant->engine->prepare(variant->preconditions.assumptions.examples());
+      stage->add(variant);
       nearest->engine->trim();  // its arenas may have grown for sizes that it no longer serves
       ++specializations_;
     } catch (const std::exception& error) {
