@@ -11,6 +11,8 @@ Values = dict[str, Any]
 
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 5e-2, "int8": 1e-1}
 
+_PIECE = 1 << 16
+
 
 @dataclass(frozen=True)
 class Detections:
@@ -60,17 +62,22 @@ def relative_error(got: Any, expected: Any) -> float:
         return 0.0
     if "float" not in expected.dtype.name:
         return float(np.mean(got != expected))
-    return _l2_error(got.astype(np.float64).ravel(), expected.astype(np.float64).ravel())
+    return _l2_error(got.ravel(), expected.ravel())
 
 
-def _l2_error(got: NDArray[np.float64], expected: NDArray[np.float64]) -> float:
-    finite = np.isfinite(expected) & np.isfinite(got)
-    if not finite.all():
+def _l2_error(whole_got: NDArray[Any], whole_expected: NDArray[Any]) -> float:
+    """A piece at a time, or the check would set the peak memory that is reported for the runner."""
+    squared_error = squared_norm = 0.0
+    for start in range(0, whole_got.size, _PIECE):
+        got, expected = (whole[start : start + _PIECE].astype(np.float64) for whole in (whole_got, whole_expected))
+        finite = np.isfinite(expected) & np.isfinite(got)
         if not np.array_equal(got[~finite], expected[~finite], equal_nan=True):
             return math.inf
         got, expected = got[finite], expected[finite]
-    # Not np.linalg.norm: its threads would go on spinning while the next runner is timed.
-    return math.sqrt(np.square(got - expected).sum() / (np.square(expected).sum() or 1))
+        # Not np.linalg.norm: its threads would go on spinning while the next runner is timed.
+        squared_error += np.square(got - expected).sum()
+        squared_norm += np.square(expected).sum()
+    return math.sqrt(squared_error / (squared_norm or 1))
 
 
 def _in_expected_order(got: Values, expected: Values, detections: Detections) -> Values:

@@ -125,8 +125,12 @@ class ReductionTask final : public Task {
     combine_(operands.data(), out, rows, columns);
   }
 
-  // These halve a tile until one row or column is left. `in` may be `room`, and is otherwise left as it is.
+  // These fold a tile until one row or column is left. `in` may be `room`, and is otherwise left as it is.
   Tile fold_rows(Tile in, Tile room, int64_t rows, int64_t columns) const {
+    for (; type_ == DType::kFloat32 && rows >= 8; rows /= 8, in = room) {
+      fold_float_rows(reduction_, in, room, rows / 8, columns);
+      for (int64_t left = rows / 8 * 8; left < rows; ++left) combine(room, in.from(left), room, 1, columns);
+    }
     for (; rows > 1; rows /= 2, in = room) {
       combine(in, in.from(rows / 2), room, rows / 2, columns);
       if (rows % 2 != 0) combine(room, in.from(rows - 1), room, 1, columns);

@@ -98,6 +98,29 @@ void fold_floats(ir::Reduction reduction, Tile in, Tile out, int64_t rows, int64
   }
 }
 
+template <ir::Reduction kReduction>
+void fold_eight_rows(Tile in, Tile out, int64_t rows, int64_t columns) {
+  const auto with = [](Vector a, Vector b) GLOWPLUG_INLINE { return combine<kReduction>(a, b); };
+  for (int64_t row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
+      const auto pair = [&](int64_t first) GLOWPLUG_INLINE {
+        return with(load(in.row<float>(row * 8 + first) + at, count),
+                    load(in.row<float>(row * 8 + first + 1) + at, count));
+      };
+      store(with(with(pair(0), pair(2)), with(pair(4), pair(6))), out.row<float>(row) + at, count);
+    });
+  }
+}
+
+void fold_float_rows(ir::Reduction reduction, Tile in, Tile out, int64_t rows, int64_t columns) {
+  switch (reduction) {
+    case kProduct: return fold_eight_rows<kProduct>(in, out, rows, columns);
+    case kMin: return fold_eight_rows<kMin>(in, out, rows, columns);
+    case kMax: return fold_eight_rows<kMax>(in, out, rows, columns);
+    default: return fold_eight_rows<kSum>(in, out, rows, columns);
+  }
+}
+
 void drop_negligible(std::span<float> values) {
   constexpr float kOrdinary = 0x1p-30F;
   const auto is_tiny = [](Vector x) GLOWPLUG_INLINE { return hn::Lt(hn::Abs(x), splat(FLT_MIN)); };
@@ -125,6 +148,11 @@ namespace glowplug::cpu {
 
 HWY_EXPORT(drop_negligible);
 void drop_negligible(std::span<float> values) { HWY_DYNAMIC_DISPATCH(drop_negligible)(values); }
+
+HWY_EXPORT(fold_float_rows);
+void fold_float_rows(ir::Reduction reduction, Tile in, Tile out, int64_t rows, int64_t columns) {
+  HWY_DYNAMIC_DISPATCH(fold_float_rows)(reduction, in, out, rows, columns);
+}
 
 HWY_EXPORT(fold_floats);
 void fold_floats(ir::Reduction reduction, Tile in, Tile out, int64_t rows, int64_t columns) {

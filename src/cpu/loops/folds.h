@@ -14,4 +14,7 @@ void fold_floats(ir::Reduction reduction, Tile in, Tile out, int64_t rows, int64
 // Sets subnormal numbers to 0 if they are far below the rounding error of the largest.
 void drop_negligible(std::span<float> values);
 
+// Makes each of `rows` rows of `out` from eight successive ones of `in`, which may be the same tile.
+void fold_float_rows(ir::Reduction reduction, Tile in, Tile out, int64_t rows, int64_t columns);
+
 }  // namespace glowplug::cpu
