@@ -91,11 +91,10 @@ class CodePacker {
     char* group = static_cast<char*>(result_.data.data()) + row / kColumnGroup * kColumnGroup * coding_.column_bytes();
     const int row_in_block = static_cast<int>(row % 8);
     const int block = static_cast<int>(row % kColumnGroup / 8);
-    const std::vector<Place> places = places_of(block);
     std::array<uint8_t, kTileRowBytes / 2> codes{};
     for (int64_t first = 0; first < depth_; first += coding_.in_step, group += slab_bytes) {
       reader.read_codes(column, first, std::span(codes).first(coding_.in_step));
-      write_codes(codes.data(), first, places,
+      write_codes(codes.data(), first, places_[block],
                   reinterpret_cast<uint32_t*>(group) + row_in_block * 4 * words_of_thread());
       char* numbers = group + kColumnGroup * coding_.in_step * coding_.bits / 8;
       const int spans = coding_.in_step / coding_.span;
@@ -140,7 +139,7 @@ class CodePacker {
   }
 
   void check_range(float scale, float offset) {
-    const float lowest = static_cast<float>(coding_.in_halves ? 1024 : 1 << coding_.bits) - offset;
+    const float lowest = static_cast<float>(coding_.base()) - offset;
     const float largest = std::max(-lowest, lowest + static_cast<float>((1 << coding_.bits) - 1)) * std::abs(scale);
     result_.overflowed |= largest >= 65520 && std::isfinite(largest);
   }
@@ -151,6 +150,7 @@ class CodePacker {
   int64_t depth_;
   bool is_guarded_;
   PackedWeights result_;
+  std::array<std::vector<Place>, 4> places_ = {places_of(0), places_of(1), places_of(2), places_of(3)};
 };
 
 }  // namespace

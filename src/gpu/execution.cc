@@ -33,8 +33,8 @@ void Execution::prepare(std::span<const int64_t> symbols) {
 
 void Execution::run(const Call& call) {
   const Card::Scope scope(card_);
-  const std::shared_ptr<Plan> plan = plan_for(call.symbols);
-  const ArenaLayout& layout = plan->layout();
+  Plan& plan = plan_for(call.symbols);
+  const ArenaLayout& layout = plan.layout();
   CUstream stream = stream_.get();
   status() = {};
   if (program_->serial)
@@ -42,7 +42,7 @@ void Execution::run(const Call& call) {
   for (size_t port = 0; port < call.inputs.size(); ++port) {
     copy_async(arena_.get() + layout.inputs[port], call.inputs[port].data(), call.inputs[port].bytes(), stream);
   }
-  plan->launch(card_, stream);
+  plan.launch(card_, stream);
   for (size_t port = 0; port < call.outputs.size(); ++port) {
     copy_async(call.outputs[port].data(), arena_.get() + layout.outputs[port], call.outputs[port].bytes(), stream);
   }
@@ -51,11 +51,10 @@ void Execution::run(const Call& call) {
 }
 
 // Plans hold addresses. Those of an earlier arena are replaced as they come up: freeing all would stall one call.
-std::shared_ptr<Plan> Execution::plan_for(std::span<const int64_t> symbols) {
-  std::shared_ptr<Plan>& plan = plans_.get_or_create(symbols, [] { return KeptPlan{}; })->plan;
-  if (!plan || plan->arena() != arena_.get() || plan->layout().bytes > arena_bytes_)
-    plan = std::make_shared<Plan>(make_plan(*program_, symbols));
-  return plan;
+Plan& Execution::plan_for(std::span<const int64_t> symbols) {
+  std::optional<Plan>& plan = *plans_.get_or_create(symbols, [] { return std::optional<Plan>(); });
+  if (plan && plan->arena() == arena_.get() && plan->layout().bytes <= arena_bytes_) return *plan;
+  return plan.emplace(make_plan(*program_, symbols));
 }
 
 void Execution::reserve(size_t bytes) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "gpu/plan.h"
 #include "provider/lru_cache.h"
 #include "provider/provider.h"
@@ -24,11 +26,7 @@ class Execution {
                                    double budget_microseconds);
 
  private:
-  struct KeptPlan {
-    std::shared_ptr<Plan> plan;
-  };
-
-  std::shared_ptr<Plan> plan_for(std::span<const int64_t> symbols);
+  Plan& plan_for(std::span<const int64_t> symbols);
   void reserve(size_t bytes);
   Plan make_plan(const Program& program, std::span<const int64_t> symbols, uint64_t* start_times = nullptr);
   double time_replays(Plan& plan, int replays) const;
@@ -42,7 +40,7 @@ class Execution {
   Owned<char*> status_;
   Owned<char*> arena_;
   size_t arena_bytes_ = 0;
-  PlanCache<KeptPlan> plans_;
+  PlanCache<std::optional<Plan>> plans_;
 };
 
 }  // namespace glowplug::gpu

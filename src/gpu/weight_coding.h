@@ -21,10 +21,11 @@ struct WeightCoding {
 
   int number_bytes() const { return in_halves ? 2 : 4; }
   int column_bytes() const { return in_step * bits / 8 + in_step / span * number_bytes() * (offset ? 1 : 2); }
+  int base() const { return in_halves ? 1024 : 1 << bits; }  // what a code of 0 is read as
   // Stored codes are unsigned, so a part's are raised by this.
   int bias_of(const CodedColumns& part) const { return is_signed(part.codes->dtype) ? 1 << (bits - 1) : 0; }
   float offset_of(const CodedColumns& part, float zero) const {
-    return static_cast<float>((in_halves ? 1024 : 1 << bits) + bias_of(part)) + zero;
+    return static_cast<float>(base() + bias_of(part)) + zero;
   }
 };
 

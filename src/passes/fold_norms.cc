@@ -54,11 +54,7 @@ ir::Step row_load(ir::Step load, size_t rank) {
 class NormFolder {
  public:
   NormFolder(ir::Schedule& schedule, Assumptions& assumptions, const ir::ScheduleRules& rules)
-      : schedule_(schedule),
-        rules_(rules),
-        assumptions_(assumptions),
-        builder_(assumptions),
-        users_(schedule.buffers.size()) {
+      : schedule_(schedule), rules_(rules), builder_(assumptions), users_(schedule.buffers.size()) {
     for (ir::Region& region : schedule.regions) {
       for (const int buffer : region.buffers_read()) users_[buffer].readers.push_back(&region);
       for (const int buffer : region.buffers_written()) users_[buffer].writers.push_back(&region);
@@ -144,7 +140,7 @@ class NormFolder {
       const bool is_matrix = weights->is_constant && element_count(weights->shape) == region.domain.back() * norm.width;
       if (!is_matrix || !covers_rows(left.access, left.shape, norm.width)) return false;
       const Dim row_count = element_count(Shape(left.shape.begin(), left.shape.end() - 1));
-      if (rules_.keeps_weights(weights, assumptions_.example(row_count))) return false;
+      if (rules_.keeps_weights(weights, builder_.assumptions().example(row_count))) return false;
       rows.push_back(left.access);
     }
     return std::ranges::count(rows, rows.front()) == std::ssize(rows);
@@ -268,7 +264,6 @@ class NormFolder {
 
   ir::Schedule& schedule_;
   const ir::ScheduleRules& rules_;
-  const Assumptions& assumptions_;
   ir::Builder builder_;
   std::vector<Users> users_;  // by buffer, before any change
   std::map<ir::Value, ir::Value> adopted_;

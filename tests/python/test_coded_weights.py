@@ -1,4 +1,4 @@
-"""Products of float activations and quantised weights, which are read without being expanded."""
+"""Products of float activations and quantised weights, which the CPU reads without expanding them."""
 
 import ml_dtypes
 import numpy as np

@@ -22,6 +22,7 @@ struct Match {
   std::vector<Value> biases;
   std::vector<Value> masks;  // operands that need no bias: zeros, and what became the causal offset
   Value filled = nullptr;    // a Select, last before the softmax, that puts how.fill in place of some scores
+  int fill_side = 0;         // which of its operands that is
   bool has_finite_fill = false;
   ir::Attention how{.scale = 1};
 };
@@ -101,11 +102,11 @@ std::optional<Match> match_filled_scores(const Rewriter& rewriter, TriangleFinde
                                          Match match) {
   value = skip_plumbing(rewriter, value, match.dtype);
   if (value == nullptr || !is_op(value, kSelect) || rewriter.uses(value) != 1 || value->dtype != match.dtype) return {};
-  const int kept = number_of(value->operands[1]) ? 2 : 1;
   match.filled = value;
-  match.how.fill = number_of(value->operands[3 - kept]);
+  match.fill_side = number_of(value->operands[1]) ? 1 : 2;
+  match.how.fill = number_of(value->operands[match.fill_side]);
   if (!(match.how.fill.value_or(0) < 0)) return {};
-  const auto found = match_scores(rewriter, triangles, value->operands[kept], match);
+  const auto found = match_scores(rewriter, triangles, value->operands[3 - match.fill_side], match);
   // Another bias might happen to equal the fill, which is harmless only where adding a score changes nothing.
   return found && (found->biases.empty() || match.how.fill <= kHidingFill) ? found : std::nullopt;
 }
@@ -179,9 +180,8 @@ Value build(Rewriter& rewriter, Value node, Match match) {
   std::vector<Value> leaves{match.scores->operands[0], match.scores->operands[1], node->operands[1]};
   leaves.append_range(match.biases);
   leaves.append_range(match.masks);
-  const int fill_side = match.filled != nullptr && number_of(match.filled->operands[1]) ? 1 : 2;
   if (match.filled != nullptr)
-    leaves.insert(leaves.end(), {match.filled->operands[0], match.filled->operands[fill_side]});
+    leaves.insert(leaves.end(), {match.filled->operands[0], match.filled->operands[match.fill_side]});
   rewriter.absorb({node}, leaves);
 
   ir::Builder& builder = rewriter.builder();
@@ -204,7 +204,7 @@ Value build(Rewriter& rewriter, Value node, Match match) {
   if (match.filled != nullptr) {
     std::vector<Value> choice(3, bias != nullptr ? bias : builder.scalar(match.dtype, 0));
     choice[0] = with_batch(builder, rewriter[match.filled->operands[0]], batch);
-    choice[fill_side] = builder.scalar(match.dtype, match.how.fill.value_or(0));
+    choice[match.fill_side] = builder.scalar(match.dtype, match.how.fill.value_or(0));
     bias = builder.map(kSelect, choice);
   }
   return builder.reshape(builder.attention(with_batch(builder, q, batch), k, v, bias, match.how), node->shape);
