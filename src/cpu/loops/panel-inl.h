@@ -50,10 +50,8 @@ HWY_INLINE Vector multiply_add(const T* left, int64_t count, Vector right, Vecto
   } else {
     const hn::Repartition<uint8_t, Floats> bytes;
     const auto biased = hn::Xor(hn::BitCast(bytes, splat_bundle(left, count)), hn::Set(bytes, kByteBias));
-    sum = hn::BitCast(kFloats, hn::SumOfMulQuadAccumulate(kIntegers, biased, hn::BitCast(narrow, right),
-                                                          hn::BitCast(kIntegers, sum)));
-    asm("" : "+v"(sum.raw));  // or GCC keeps each sum in two registers, one for each type, and spills
-    return sum;
+    return hn::BitCast(kFloats, hn::SumOfMulQuadAccumulate(kIntegers, biased, hn::BitCast(narrow, right),
+                                                           hn::BitCast(kIntegers, sum)));
   }
 }
 
@@ -63,57 +61,118 @@ struct Prefetch {
   int64_t step;
 };
 
+// A later tile's rows lie too far apart for the processor to foresee.
+template <int kVectors>
+HWY_INLINE void ask_for_later_tile(const PanelProduct& product, int64_t first_row, int64_t first_column) {
+  const auto ask_for = [&](Tile whole) GLOWPLUG_INLINE {
+    const uintptr_t start = reinterpret_cast<uintptr_t>(whole.data) + (first_row + 2 * kTileRows) * whole.pitch +
+                            first_column * kFloatBytes;
+    GLOWPLUG_UNROLL
+    for (int row = 0; row < kTileRows; ++row) {
+      for (int64_t at = 0; at < kVectors * kLanes * kFloatBytes; at += kCacheLine)
+        prefetch(start + row * whole.pitch + at);
+    }
+  };
+  ask_for(product.out);
+  if (product.finish.addend_count > 0) ask_for(product.finish.addends[product.finish.addend_count - 1]);
+}
+
+template <class T, int kRows>
+HWY_INLINE std::array<const T*, kRows> rows_of(const PanelProduct& product, const Segment& segment, int64_t first_row) {
+  std::array<const T*, kRows> left;
+  GLOWPLUG_UNROLL
+  for (int row = 0; row < kRows; ++row) left[row] = product.start_of<T>(segment, first_row + row);
+  return left;
+}
+
+// A tile's sums while they grow.
+template <class T, int kRows, int kVectors, bool kPrefetches>
+class TileSums {
+ public:
+  HWY_INLINE TileSums(Panels right, Prefetch ahead) : right_(right), ahead_(ahead) {
+    tile_.fill(hn::Zero(kFloats));
+    if constexpr (kAlternates) second_ = tile_;
+  }
+
+  HWY_INLINE void add(const std::array<const T*, kRows>& left, int64_t length) {
+    constexpr int64_t kStep = kPerLane<T>;
+    int64_t k = 0;
+    for (; (kAlternates || kUnrolls) && k + 2 * kStep <= length; k += 2 * kStep) {
+      step(tile_, left, k, kStep);
+      step(kAlternates ? second_ : tile_, left, k + kStep, kStep);
+    }
+    for (; k + kStep <= length; k += kStep) step(tile_, left, k, kStep);
+    if (kStep > 1 && k < length) step(tile_, left, k, length - k);
+  }
+
+  HWY_INLINE void add_segments(const PanelProduct& product, int64_t first_row) {
+    for (const Segment& segment : product.segments) add(rows_of<T, kRows>(product, segment, first_row), segment.length);
+  }
+
+  HWY_INLINE void finish(const PanelProduct& product, int64_t first_row, int64_t first_column, int64_t columns) {
+    using Sum = std::conditional_t<std::is_integral_v<T>, int32_t, float>;
+    if constexpr (kAlternates) {
+      tile_.for_each([&](Vector& sum, int row, int) GLOWPLUG_INLINE { sum = add_as<Sum>(sum, second_.sums[row][0]); });
+    }
+    tile_.template finish<Sum>(product.finish, product.out, first_row, first_column, columns);
+  }
+
+ private:
+  // A narrow tile has too few sums to hide their latency, so every other step goes to a second set.
+  static constexpr bool kAlternates = kVectors == 1;
+  // In a small tile the loop's own instructions count. A large one would spill.
+  static constexpr bool kUnrolls = !kPrefetches && kVectors <= 2 && std::is_same_v<T, float>;
+
+  HWY_INLINE void step(RegisterTile<kRows, kVectors>& sums, const std::array<const T*, kRows>& left, int64_t k,
+                       int64_t count) {
+    if constexpr (kPrefetches) {
+      prefetch(ahead_.address);
+      ahead_.address += ahead_.step;
+    }
+    sums.for_each([&](Vector& sum, int row, int vector) GLOWPLUG_INLINE {
+      const float* weights = right_.from(0, vector / kPanelVectors).first.template row<float>(0);
+      sum = multiply_add(left[row] + k, count, load(weights + vector % kPanelVectors * kLanes), sum);
+      // Or GCC keeps each sum in two registers, one for each type, and spills.
+      if constexpr (std::is_integral_v<T>) asm("" : "+v"(sum.raw));
+    });
+    right_ = right_.from(1);
+  }
+
+  RegisterTile<kRows, kVectors> tile_;
+  RegisterTile<kRows, kVectors> second_;
+  Panels right_;
+  Prefetch ahead_;
+};
+
 template <class T, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, int64_t first_column, Prefetch ahead) {
-  RegisterTile<kRows, kVectors> tile;
-  tile.fill(hn::Zero(kFloats));
-  // A narrow tile has too few sums to hide their latency, so every other step goes to a second set.
-  constexpr bool kAlternates = kVectors == 1;
-  [[maybe_unused]] RegisterTile<kRows, kVectors> second = tile;
-  if (kRows == kTileRows && product.streams) {
-    // A later tile's rows lie too far apart for the processor to foresee.
-    const auto ask_for = [&](Tile whole) GLOWPLUG_INLINE {
-      const uintptr_t start =
-          reinterpret_cast<uintptr_t>(whole.data) + (first_row + 2 * kRows) * whole.pitch + first_column * kFloatBytes;
-      tile.for_each([&](Vector&, int row, int vector) GLOWPLUG_INLINE {
-        const int64_t column_bytes = vector * kLanes * kFloatBytes;
-        if (column_bytes % kCacheLine == 0) prefetch(start + row * whole.pitch + column_bytes);
-      });
-    };
-    ask_for(product.out);
-    if (product.finish.addend_count > 0) ask_for(product.finish.addends[product.finish.addend_count - 1]);
-  }
-  Panels right = product.right.from(0, first_column / kWidth);
-  for (const Segment& segment : product.segments) {
-    std::array<const T*, kRows> left;
-    GLOWPLUG_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      left[row] = product.start_of<T>(segment, first_row + row);
+  if (kRows == kTileRows && product.streams) ask_for_later_tile<kVectors>(product, first_row, first_column);
+  TileSums<T, kRows, kVectors, kVectors <= kPanelVectors> sums(product.right.from(0, first_column / kWidth), ahead);
+  sums.add_segments(product, first_row);
+  sums.finish(product, first_row, first_column, product.columns - first_column);
+}
+
+// For panels that are in the cache. A short sum takes little longer than setting its tile up, so whole tiles share
+// that. Going across the panels also reads and writes the results in order.
+template <class T, int kVectors, bool kOneSegment>
+HWY_NOINLINE void multiply_across(const PanelProduct& product, int64_t rows, int64_t first_column, int64_t end) {
+  const Segment first = product.segments.front();
+  for (int64_t row = 0; row < rows; row += kTileRows) {
+    [[maybe_unused]] const auto left = rows_of<T, kTileRows>(product, first, row);
+    Panels right = product.right.from(0, first_column / kWidth);
+    for (int64_t column = first_column; column < end; column += kWidth, right = right.from(0, 1)) {
+      if (HWY_UNLIKELY(product.streams)) ask_for_later_tile<kVectors>(product, row, column);
+      TileSums<T, kTileRows, kVectors, false> sums(right, {});
+      kOneSegment ? sums.add(left, first.length) : sums.add_segments(product, row);
+      sums.finish(product, row, column, kVectors * kLanes);
     }
-    const auto step = [&](auto& sums, int64_t k, int64_t count) GLOWPLUG_INLINE {
-      if constexpr (kVectors <= kPanelVectors) {
-        prefetch(ahead.address);
-        ahead.address += ahead.step;
-      }
-      sums.for_each([&](Vector& sum, int row, int vector) GLOWPLUG_INLINE {
-        const float* weights = right.from(0, vector / kPanelVectors).first.row<float>(0);
-        sum = multiply_add(left[row] + k, count, load(weights + vector % kPanelVectors * kLanes), sum);
-      });
-      right = right.from(1);
-    };
-    int64_t k = 0;
-    for (; kAlternates && k + 2 * kPerLane<T> <= segment.length; k += 2 * kPerLane<T>) {
-      step(tile, k, kPerLane<T>);
-      step(second, k + kPerLane<T>, kPerLane<T>);
-    }
-    for (; k + kPerLane<T> <= segment.length; k += kPerLane<T>) step(tile, k, kPerLane<T>);
-    if (!std::is_same_v<T, float> && k < segment.length) step(tile, k, segment.length - k);
   }
-  using Sum = std::conditional_t<std::is_integral_v<T>, int32_t, float>;
-  if constexpr (kAlternates) {
-    tile.for_each([&](Vector& sum, int row, int) GLOWPLUG_INLINE { sum = add_as<Sum>(sum, second.sums[row][0]); });
-  }
-  tile.template finish<Sum>(product.finish, product.out, first_row, first_column, product.columns - first_column);
+}
+
+template <class T, int kVectors>
+void multiply_across(const PanelProduct& product, int64_t rows, int64_t first_column, int64_t end) {
+  product.segments.size() == 1 ? multiply_across<T, kVectors, true>(product, rows, first_column, end)
+                               : multiply_across<T, kVectors, false>(product, rows, first_column, end);
 }
 
 // Two middling tiles at the end are faster than a full one and a thin one.
@@ -122,11 +181,16 @@ HWY_INLINE int64_t next_tile_rows(int64_t remaining) {
   return remaining < 2 * kTileRows ? (remaining + 1) / 2 : kTileRows;
 }
 
+HWY_INLINE int64_t rows_in_whole_tiles(int64_t rows) {
+  return rows % kTileRows == 0 ? rows : std::max<int64_t>(rows / kTileRows - 1, 0) * kTileRows;
+}
+
+// From `row` on.
 template <class T, int kVectors>
-void multiply_panel(const PanelProduct& product, int64_t column, int64_t depth, Prefetch ahead) {
+void multiply_panel(const PanelProduct& product, int64_t row, int64_t column, int64_t depth, Prefetch ahead) {
   if constexpr (kVectors > 1) {
     if (product.columns - column <= (kVectors - 1) * kLanes) {
-      return multiply_panel<T, kVectors - 1>(product, column, depth, ahead);
+      return multiply_panel<T, kVectors - 1>(product, row, column, depth, ahead);
     }
   }
   static constexpr std::array kTiles = {multiply_tile<T, 1, kVectors>, multiply_tile<T, 2, kVectors>,
@@ -135,7 +199,11 @@ void multiply_panel(const PanelProduct& product, int64_t column, int64_t depth, 
   static_assert(kTiles.size() == kTileRows);
 
   const int64_t rows = std::ssize(product.row_offsets);
-  for (int64_t row = 0; row < rows;) {
+  if (ahead.step == 0 && row == 0 && depth > 0 && product.columns - column == kVectors * kLanes) {
+    row = rows_in_whole_tiles(rows);
+    multiply_across<T, kVectors>(product, row, column, column + 1);
+  }
+  while (row < rows) {
     const int64_t count = next_tile_rows(rows - row);
     kTiles[count - 1](product, row, column, ahead);
     ahead.address += depth * ahead.step;
@@ -161,11 +229,21 @@ void multiply(const PanelProduct& product) {
   const int64_t depth = depth_of(product.segments, kPerLane<T>);
   const int64_t step =
       product.next == nullptr ? 0 : std::min(kCacheLine, divide_up(kWidth * kFloatBytes, divide_up(rows, kTileRows)));
+  const int64_t rows_across = step == 0 && depth > 0 ? rows_in_whole_tiles(rows) : 0;
+  const int64_t columns_across = rows_across > 0 ? product.columns / kWidth * kWidth : 0;
+  if (columns_across > 0) {
+    constexpr int64_t kBytesAtOnce = 64 << 10;
+    const int64_t at_once = std::max<int64_t>(kBytesAtOnce / (depth * kWidth * kFloatBytes), 1) * kWidth;
+    for (int64_t first = 0; first < columns_across; first += at_once)
+      multiply_across<T, kPanelVectors>(product, rows_across, first, std::min(first + at_once, columns_across));
+    if (rows_across == rows) column = columns_across;
+  }
   for (; column < product.columns; column += kWidth) {
     const bool is_last = column + kWidth >= product.columns;
     const std::byte* next = is_last ? product.next : product.right.from(0, column / kWidth + 1).first.data;
     if (step == 0) next = product.right.first.data;
-    multiply_panel<T, kPanelVectors>(product, column, depth, {reinterpret_cast<uintptr_t>(next), step});
+    multiply_panel<T, kPanelVectors>(product, column < columns_across ? rows_across : 0, column, depth,
+                                     {reinterpret_cast<uintptr_t>(next), step});
   }
 }
 
