@@ -17,22 +17,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr size_t kCachedPlans = 32;
 
-Kernel compile_region(const KernelSource& source) {
-  const ir::Value anchor = source.region.anchor;
-  if (anchor == nullptr || anchor->is<ir::Scatter>()) return compile_map(source);
-  if (anchor->is<ir::Scan>()) return compile_scan(source);
-  if (anchor->is<ir::Sort>()) return compile_sort(source);
-  if (anchor->stands_alone()) return compile_lone(source);
-  if (anchor->is<ir::Product>()) return compile_product(source);
-  if (anchor->is<ir::Convolution>()) return compile_convolution(source);
-  if (anchor->is<ir::Window>()) return compile_pooling(source);
-  if (anchor->is<ir::Attention>()) return compile_attention(source);
-  const auto* reduce = anchor->as<ir::Reduce>();
-  const bool folds =
-      reduce != nullptr && reduce->reduction != ir::Reduction::kArgMin && reduce->reduction != ir::Reduction::kArgMax;
-  return folds ? compile_reduction(source) : compile_rows(source);
-}
-
 // Whether a load repeats along the rows of a product, and is only added to its sums.
 bool is_bias(const ir::Region& region, int load) {
   const bool multiplies = region.anchor != nullptr && region.anchor->is<ir::Product, ir::Convolution>();
@@ -157,8 +141,9 @@ class CpuEngine final : public Engine {
 
   void execute(const Call& call, std::span<double> microseconds) const {
     ThreadPool& pool = resources_.pool;
-    const auto plan =
-        plans_.get_or_create(call.symbols, [&] { return Plan(schedule_, kernels_, call.symbols, pool.threads()); });
+    const auto plan = plans_.get_or_create(call.symbols, [&] {
+      return Plan({schedule_, kernels_, resources_.weights, resources_.always_bands}, call.symbols, pool.threads());
+    });
     const auto workspace = resources_.workspaces.lease(plan->arena_bytes());
     bind_buffers(call, *plan, *workspace);
     plan->run(workspace->buffers, pool, microseconds);

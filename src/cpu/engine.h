@@ -14,6 +14,7 @@ struct Resources {
   ThreadPool pool;
   WeightStore weights;
   WorkspacePool workspaces;
+  bool always_bands = false;
 };
 
 std::unique_ptr<Engine> make_engine(ir::Schedule schedule, std::span<const int64_t> example_symbols,

@@ -1,9 +1,8 @@
 #include "cpu/plan.h"
 
 #include <algorithm>
-#include <chrono>
-#include <set>
 
+#include "cpu/bands/band_task.h"
 #include "cpu/loops/elements.h"
 
 namespace glowplug::cpu {
@@ -42,75 +41,89 @@ std::vector<int> own_buffers_of(const ir::Schedule& schedule, const SampleGroup&
   return own;
 }
 
-// For plan_memory, a region that keeps the buffers alive.
-ir::Region user_of(const std::set<int>& buffers) {
-  ir::Region region;
-  for (const int buffer : buffers) region.operands.push_back({{buffer}});
-  return region;
+// For steps that each keep their buffers alive.
+MemoryPlan plan_memory_of(const ir::Schedule& schedule, std::span<const std::set<int>> steps,
+                          std::span<const int64_t> symbols) {
+  ir::Schedule outline{.buffers = schedule.buffers};
+  for (const std::set<int>& buffers : steps) {
+    ir::Region& region = outline.regions.emplace_back();
+    for (const int buffer : buffers) region.operands.push_back({{buffer}});
+  }
+  return plan_memory(outline, symbols);
 }
 
 }  // namespace
 
-Plan::Plan(const ir::Schedule& schedule, std::span<const Kernel> kernels, std::span<const int64_t> symbols, int threads)
-    : threads_(threads) {
-  const std::vector<SampleGroup> groups = find_sample_groups(schedule, symbols, threads);
-  ir::Schedule outline{.buffers = groups.empty() ? std::vector<ir::Buffer>() : schedule.buffers};
-  auto group = groups.begin();
-  for (size_t region = 0; region < kernels.size();) {
-    if (group == groups.end() || group->first_region != region) {
-      add_region(schedule, kernels[region], region, symbols);
-      if (!groups.empty()) outline.regions.push_back(user_of(buffers_of({&schedule.regions[region], 1})));
-      ++region;
-      continue;
+Plan::Plan(const PlanSource& source, std::span<const int64_t> symbols, int threads) : threads_(threads) {
+  const ir::Schedule& schedule = source.schedule;
+  std::vector<std::set<int>> buffers;
+  size_t first = 0;
+  for (const SampleGroup& group : find_sample_groups(schedule, symbols, threads)) {
+    buffers.append_range(add_regions(source, first, group.first_region, symbols));
+    buffers.push_back(add_group(source, group));
+    first = group.end_region;
+  }
+  buffers.append_range(add_regions(source, first, source.kernels.size(), symbols));
+  memory_ = plan_memory_of(schedule, buffers, symbols);
+}
+
+Plan::Steps Plan::plan_steps(const PlanSource& source, size_t first, size_t end, std::span<const int64_t> symbols,
+                             int threads) {
+  const ir::Schedule& schedule = source.schedule;
+  const std::vector<BandGroup> groups = find_band_groups(source, first, end, symbols, threads);
+  Steps all;
+  for (auto group = groups.begin(); first < end;) {
+    const bool is_banded = group != groups.end() && group->first_region == first;
+    const size_t count = is_banded ? group->members.size() : 1;
+    const bool alone = must_run_alone(schedule.regions[first]);
+    Planner planner(symbols, alone ? 1 : threads, static_cast<int>(schedule.buffers.size()));
+    std::set<int>& buffers = all.buffers.emplace_back(buffers_of(std::span(schedule.regions).subspan(first, count)));
+    if (is_banded) {
+      for (const int buffer : group->own_buffers) buffers.erase(buffer);
+      all.steps.push_back({plan_bands(source, *group++, planner)});
+    } else {
+      all.steps.push_back({source.kernels[first].plan(planner), first, alone});
     }
-    const std::vector<int> own = own_buffers_of(schedule, *group);
-    add_group(schedule, kernels, *group, own);
-    std::set<int> others = buffers_of(regions_of(schedule, *group));
-    for (const int buffer : own) others.erase(buffer);
-    outline.regions.push_back(user_of(others));
-    region = group++->end_region;
+    all.shared_bytes = std::max(all.shared_bytes, planner.shared_bytes());
+    all.worker_bytes = std::max(all.worker_bytes, planner.worker_bytes());
+    first += count;
   }
-  memory_ = plan_memory(groups.empty() ? schedule : outline, symbols);
+  return all;
 }
 
-void Plan::add_region(const ir::Schedule& schedule, const Kernel& kernel, size_t region,
-                      std::span<const int64_t> symbols) {
-  Stage& stage = stages_.emplace_back(Stage{.first_region = region, .alone = must_run_alone(schedule.regions[region])});
-  Planner planner(symbols, stage.alone ? 1 : threads_, static_cast<int>(schedule.buffers.size()));
-  stage.tasks.push_back(kernel.plan(planner));
-  shared_bytes_ = std::max(shared_bytes_, planner.shared_bytes());
-  worker_bytes_ = std::max(worker_bytes_, planner.worker_bytes());
+std::vector<std::set<int>> Plan::add_regions(const PlanSource& source, size_t first, size_t end,
+                                             std::span<const int64_t> symbols) {
+  Steps planned = plan_steps(source, first, end, symbols, threads_);
+  stages_.push_back({std::move(planned.steps)});
+  shared_bytes_ = std::max(shared_bytes_, planned.shared_bytes);
+  worker_bytes_ = std::max(worker_bytes_, planned.worker_bytes);
+  return std::move(planned.buffers);
 }
 
-void Plan::add_group(const ir::Schedule& schedule, std::span<const Kernel> kernels, const SampleGroup& group,
-                     const std::vector<int>& own_buffers) {
-  Stage& stage = stages_.emplace_back(
-      Stage{.first_region = group.first_region, .samples = group.samples, .pitches = group.pitches});
-  ir::Schedule outline{.buffers = schedule.buffers};
-  int64_t shared_bytes = 0;
-  int64_t worker_bytes = 0;
-  for (size_t region = group.first_region; region < group.end_region; ++region) {
-    Planner planner(group.symbols, 1, static_cast<int>(schedule.buffers.size()));
-    stage.tasks.push_back(kernels[region].plan(planner));
-    shared_bytes = std::max(shared_bytes, planner.shared_bytes());
-    worker_bytes = std::max(worker_bytes, planner.worker_bytes());
-    std::set<int> touched = buffers_of({&schedule.regions[region], 1});
-    std::erase_if(touched, [&](int buffer) { return !std::ranges::binary_search(own_buffers, buffer); });
-    outline.regions.push_back(user_of(touched));
-  }
-  const MemoryPlan memory = plan_memory(outline, group.symbols);
+std::set<int> Plan::add_group(const PlanSource& source, const SampleGroup& group) {
+  const ir::Schedule& schedule = source.schedule;
+  Steps planned = plan_steps(source, group.first_region, group.end_region, group.symbols, 1);
+  Stage& stage = stages_.emplace_back(Stage{std::move(planned.steps), group.samples, group.pitches});
+  const std::vector<int> own = own_buffers_of(schedule, group);
+  const auto is_own = [&](int buffer) { return std::ranges::binary_search(own, buffer); };
+  for (std::set<int>& buffers : planned.buffers) std::erase_if(buffers, std::not_fn(is_own));
+  const MemoryPlan memory = plan_memory_of(schedule, planned.buffers, group.symbols);
   const int64_t table_bytes = round_up((std::ssize(schedule.buffers) + 1) * sizeof(std::byte*), kCacheLine);
-  for (const int buffer : own_buffers) stage.own_buffers.emplace_back(buffer, table_bytes + memory.offsets[buffer]);
+  for (const int buffer : own) stage.own_buffers.emplace_back(buffer, table_bytes + memory.offsets[buffer]);
   stage.shared_offset = table_bytes + static_cast<int64_t>(memory.bytes);
-  stage.worker_offset = stage.shared_offset + shared_bytes;
-  worker_bytes_ = std::max(worker_bytes_, stage.worker_offset + worker_bytes);
+  stage.worker_offset = stage.shared_offset + planned.shared_bytes;
+  worker_bytes_ = std::max(worker_bytes_, stage.worker_offset + planned.worker_bytes);
+
+  std::set<int> others = buffers_of(regions_of(schedule, group));
+  std::erase_if(others, is_own);
+  return others;
 }
 
 void Plan::run(std::span<std::byte* const> buffers, ThreadPool& pool, std::span<double> microseconds) const {
   std::byte* scratch = buffers.back() + shared_bytes_;
   for (const Stage& stage : stages_) {
     if (stage.samples == 0) {
-      run_tasks(stage, {buffers.data(), scratch, worker_bytes_, stage.alone ? nullptr : &pool}, microseconds);
+      run_steps(stage, {buffers.data(), scratch, worker_bytes_, &pool, microseconds});
       continue;
     }
     pool.for_each(stage.samples, [&](int64_t sample, int thread) {
@@ -120,13 +133,9 @@ void Plan::run(std::span<std::byte* const> buffers, ThreadPool& pool, std::span<
   }
 }
 
-void Plan::run_tasks(const Stage& stage, const Context& context, std::span<double> microseconds) {
-  using Clock = std::chrono::steady_clock;
-  for (size_t index = 0; index < stage.tasks.size(); ++index) {
-    const Clock::time_point start = microseconds.empty() ? Clock::time_point() : Clock::now();
-    stage.tasks[index]->run(context);
-    if (microseconds.empty()) continue;
-    microseconds[stage.first_region + index] += std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+void Plan::run_steps(const Stage& stage, const Context& context) {
+  for (const auto& [task, region, alone] : stage.steps) {
+    region ? run_timed(*task, context.shared_if(!alone), context.microseconds, *region) : task->run(context);
   }
 }
 
@@ -136,7 +145,7 @@ void Plan::run_sample(const Stage& stage, int64_t sample, std::span<std::byte* c
   for (size_t id = 0; id < stage.pitches.size(); ++id) table[id] = buffers[id] + sample * stage.pitches[id];
   for (const auto& [id, offset] : stage.own_buffers) table[id] = scratch + offset;
   table.back() = scratch + stage.shared_offset;
-  run_tasks(stage, {table.data(), scratch + stage.worker_offset, 0, nullptr}, microseconds);
+  run_steps(stage, {table.data(), scratch + stage.worker_offset, 0, nullptr, microseconds});
 }
 
 }  // namespace glowplug::cpu

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <set>
+
 #include "cpu/kernels/kernel.h"
 #include "cpu/sample_groups.h"
 #include "provider/memory_plan.h"
@@ -10,7 +13,7 @@ namespace glowplug::cpu {
 // then each thread's own.
 class Plan {
  public:
-  Plan(const ir::Schedule& schedule, std::span<const Kernel> kernels, std::span<const int64_t> symbols, int threads);
+  Plan(const PlanSource& source, std::span<const int64_t> symbols, int threads);
 
   size_t offset_of(size_t temporary) const { return memory_.offsets[temporary]; }
   size_t scratch_offset() const { return memory_.bytes; }
@@ -20,11 +23,22 @@ class Plan {
   void run(std::span<std::byte* const> buffers, ThreadPool& pool, std::span<double> microseconds = {}) const;
 
  private:
-  // One region, or a group that runs a sample at a time.
-  struct Stage {
-    size_t first_region = 0;
-    std::vector<std::unique_ptr<Task>> tasks;
+  // One region, or a group that runs a band at a time.
+  struct Step {
+    std::unique_ptr<Task> task;
+    std::optional<size_t> region;
     bool alone = false;
+  };
+  // Successive regions, with the scratch that they need.
+  struct Steps {
+    std::vector<Step> steps;
+    std::vector<std::set<int>> buffers;  // that each one needs a place for
+    int64_t shared_bytes = 0;
+    int64_t worker_bytes = 0;
+  };
+  // Steps that run once, or else a sample at a time.
+  struct Stage {
+    std::vector<Step> steps;
     int64_t samples = 0;
     Extents pitches;
     // What only the group uses lies in a thread's scratch, with its tasks' two kinds of scratch after it.
@@ -33,10 +47,13 @@ class Plan {
     int64_t worker_offset = 0;
   };
 
-  void add_region(const ir::Schedule& schedule, const Kernel& kernel, size_t region, std::span<const int64_t> symbols);
-  void add_group(const ir::Schedule& schedule, std::span<const Kernel> kernels, const SampleGroup& group,
-                 const std::vector<int>& own_buffers);
-  static void run_tasks(const Stage& stage, const Context& context, std::span<double> microseconds);
+  static Steps plan_steps(const PlanSource& source, size_t first, size_t end, std::span<const int64_t> symbols,
+                          int threads);
+  // These two give the buffers that need a place in the arena.
+  std::vector<std::set<int>> add_regions(const PlanSource& source, size_t first, size_t end,
+                                         std::span<const int64_t> symbols);
+  std::set<int> add_group(const PlanSource& source, const SampleGroup& group);
+  static void run_steps(const Stage& stage, const Context& context);
   static void run_sample(const Stage& stage, int64_t sample, std::span<std::byte* const> buffers, std::byte* scratch,
                          std::span<double> microseconds);
 

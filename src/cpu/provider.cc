@@ -22,7 +22,10 @@ bool has_dense_weights(ir::Value node) {
 
 class CpuProvider final : public Provider {
  public:
-  CpuProvider(int threads, bool rounds) : resources_{ThreadPool(threads)}, rounds_(rounds) {}
+  explicit CpuProvider(const Settings& settings)
+      : resources_{.pool = ThreadPool(settings.threads > 0 ? settings.threads : usable_cores()),
+                   .always_bands = settings.always_bands},
+        rounds_(settings.precision == Precision::kBf16 && computes_in(Precision::kBf16)) {}
 
   std::string device_name() const override { return processor_name(); }
   Memory memory() const override { return Memory::kHost; }
@@ -69,8 +72,7 @@ class CpuProvider final : public Provider {
 std::unique_ptr<Provider> make_provider(const Settings& settings) {
   if (settings.threads < 0) fail(ErrorKind::kInvalidArgument, "threads: expected 0 or more, got {}", settings.threads);
   detect_targets();
-  return std::make_unique<CpuProvider>(settings.threads > 0 ? settings.threads : usable_cores(),
-                                       settings.precision == Precision::kBf16 && computes_in(Precision::kBf16));
+  return std::make_unique<CpuProvider>(settings);
 }
 
 bool computes_in(Precision precision) {

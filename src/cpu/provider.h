@@ -11,6 +11,7 @@ namespace glowplug::cpu {
 struct Settings {
   int threads = 0;  // 0: one for each core that the process may use
   Precision precision = Precision::kFp32;
+  bool always_bands = false;  // for tests: runs regions a line at a time wherever it can, and not only where that pays
 };
 
 std::unique_ptr<Provider> make_provider(const Settings& settings);

@@ -1,8 +1,18 @@
 #include "cpu/task.h"
 
+#include <chrono>
+
 #include "core/tensor.h"
 
 namespace glowplug::cpu {
+
+void run_timed(const Task& task, const Context& context, std::span<double> microseconds, size_t region) {
+  using Clock = std::chrono::steady_clock;
+  if (microseconds.empty()) return task.run(context);
+  const Clock::time_point start = Clock::now();
+  task.run(context);
+  microseconds[region] += std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
 
 void run_once(const PlanTask& plan, std::span<const int64_t> symbols, std::vector<std::byte*> buffers,
               ThreadPool* pool) {

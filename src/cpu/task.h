@@ -20,10 +20,13 @@ struct Context {
   std::byte* const* buffers;
   std::byte* scratch;
   int64_t scratch_pitch;
-  ThreadPool* pool;  // null to work alone
+  ThreadPool* pool;                // null to work alone
+  std::span<double> microseconds;  // by region, while profiling
 
   Worker worker(int thread = 0) const { return {buffers, scratch + thread * scratch_pitch}; }
-  Context shared_if(bool worth_it) const { return {buffers, scratch, scratch_pitch, worth_it ? pool : nullptr}; }
+  Context shared_if(bool worth_it) const {
+    return {buffers, scratch, scratch_pitch, worth_it ? pool : nullptr, microseconds};
+  }
 
   // Calls body(item, worker) for each item below `count`.
   template <class Body>
@@ -39,6 +42,9 @@ class Task {
   virtual ~Task() = default;
   virtual void run(const Context& context) const = 0;
 };
+
+// Adds the time to the region's, unless `microseconds` is empty.
+void run_timed(const Task& task, const Context& context, std::span<double> microseconds, size_t region);
 
 // Tells a task the sizes and threads that it is planned for, and collects the scratch that it needs.
 class Planner {

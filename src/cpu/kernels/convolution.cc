@@ -1,6 +1,7 @@
 #include "cpu/kernels/convolution.h"
 
 #include "cpu/loops/elements.h"
+#include "cpu/loops/winograd.h"
 
 namespace glowplug::cpu {
 namespace {
@@ -89,17 +90,22 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
 Kernel compile_convolution(const KernelSource& source) {
   if (is_depthwise(source)) return compile_window(source);
   const auto filters = ConstantOperand::find(source, packed_type(source.region));
-  const auto plan = [&schedule = source.schedule, &region = source.region, filters](Planner& planner) {
-    if (filters && winograd_pays(region, *filters, planner.symbols())) {
+  // A band takes the method of the whole, whose filters are packed.
+  const ir::Region& whole = source.whole != nullptr ? *source.whole : source.region;
+  const auto plan = [&schedule = source.schedule, &region = source.region, &whole, filters](Planner& planner) {
+    if (filters && winograd_pays(whole, *filters, planner.symbols())) {
       return plan_winograd(schedule, region, *filters, planner);
     }
     return plan_implicit_gemm(schedule, region, filters ? packed_filters(region, *filters) : nullptr, planner);
   };
   if (!filters) return {"implicit GEMM", plan};
   // The form that the first call needs is packed now, when all threads take part.
-  const bool winograd = winograd_pays(source.region, *filters, source.example_symbols);
-  winograd ? winograd_filters(*filters) : packed_filters(source.region, *filters);
-  return {winograd ? "Winograd" : "implicit GEMM" + packed_tactic(*filters), plan, true};
+  if (winograd_pays(whole, *filters, source.example_symbols)) {
+    winograd_filters(*filters);
+    return {"Winograd", plan, true, kResultSide};
+  }
+  packed_filters(source.region, *filters);
+  return {"implicit GEMM" + packed_tactic(*filters), plan, true};
 }
 
 }  // namespace glowplug::cpu

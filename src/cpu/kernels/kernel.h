@@ -14,6 +14,7 @@ struct Kernel {
   std::string tactic;
   PlanTask plan;
   bool packs_second_operand = false;  // and so never reads it from its buffer
+  int64_t line_multiple = 1;          // of the bands that it is fastest on
 };
 
 struct KernelSource {
@@ -21,7 +22,18 @@ struct KernelSource {
   const ir::Region& region;
   std::span<const int64_t> example_symbols;  // valid only while compiling
   WeightStore& weights;
+  const ir::Region* whole = nullptr;  // if `region` is a band of it
 };
+
+// A compiled schedule.
+struct PlanSource {
+  const ir::Schedule& schedule;
+  std::span<const Kernel> kernels;  // by region
+  WeightStore& weights;
+  bool always_bands = false;
+};
+
+Kernel compile_region(const KernelSource& source);
 
 Kernel compile_map(const KernelSource& source);  // also for Scatter
 Kernel compile_reduction(const KernelSource& source);

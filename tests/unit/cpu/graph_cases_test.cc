@@ -14,8 +14,9 @@ class CpuCase : public ::testing::TestWithParam<std::string> {
  protected:
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 
-  static void check(int threads) {
-    const testing::CaseResult result = testing::check_case(*make_provider({threads}), testing::graph_case(GetParam()));
+  static void check(int threads, bool always_bands = false) {
+    const testing::CaseResult result = testing::check_case(
+        *make_provider({.threads = threads, .always_bands = always_bands}), testing::graph_case(GetParam()));
     EXPECT_EQ(result.skipped, std::nullopt);
     EXPECT_TRUE(result.failures.empty()) << report().instruction_set << ", " << threads << " threads\n"
                                          << result.failures;
@@ -31,6 +32,8 @@ TEST_P(CpuCase, AgreesWithTheInterpreterOnEveryInstructionSet) {
 }
 
 TEST_P(CpuCase, AgreesWithTheInterpreterOnThreeThreads) { check(3); }
+
+TEST_P(CpuCase, AgreesWithTheInterpreterInBands) { check(2, true); }
 
 std::vector<std::string> case_names() {
   std::vector<std::string> names;
