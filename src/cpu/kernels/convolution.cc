@@ -32,6 +32,11 @@ bool is_depthwise(const KernelSource& source) {
   return groups > 1 && filters[0] == groups && filters[kChannelAxis] == 1;
 }
 
+const std::byte* packed_filters(const ir::Region& region, const ConstantOperand& filters) {
+  const int64_t groups = region.anchor->as<ir::Convolution>()->groups;
+  return packed_panels(filters, filter_matrices(filters.view(), groups), kFilterPanels);
+}
+
 }  // namespace
 
 Matrices filter_matrices(const Strided& filters, int64_t groups) {
@@ -44,17 +49,15 @@ Matrices filter_matrices(const Strided& filters, int64_t groups) {
           filters.extents[kChannelAxis]};
 }
 
-const std::byte* packed_filters(const ir::Region& region, const ConstantOperand& filters) {
-  const int64_t groups = region.anchor->as<ir::Convolution>()->groups;
-  return packed_panels(filters, filter_matrices(filters.view(), groups), kFilterPanels);
-}
-
 std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir::Region& region,
-                                         const std::byte* packed, Planner& planner) {
+                                         const ConstantOperand* constant_filters, Planner& planner) {
   const auto& [sliding, groups] = *region.anchor->as<ir::Convolution>();
   const int rank = region.anchor->rank();
-  GemmProblem problem{
-      .packed = packed, .row_axes = pixel_axes(rank), .column_axis = kChannelAxis, .batches_are_columns = true};
+  GemmProblem problem{.row_axes = pixel_axes(rank), .column_axis = kChannelAxis, .batches_are_columns = true};
+  if (constant_filters != nullptr) {
+    problem.type = constant_filters->view().dtype;
+    problem.packed = packed_filters(region, *constant_filters);
+  }
   problem.take_right(schedule, region, 0, planner);
   problem.right = filter_matrices(problem.unpacked, groups);
 
@@ -89,14 +92,14 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
 
 Kernel compile_convolution(const KernelSource& source) {
   if (is_depthwise(source)) return compile_window(source);
-  const auto filters = ConstantOperand::find(source, packed_type(source.region));
+  const auto filters = ConstantOperand::find(source, packed_type(source));
   // A band takes the method of the whole, whose filters are packed.
   const ir::Region& whole = source.whole != nullptr ? *source.whole : source.region;
   const auto plan = [&schedule = source.schedule, &region = source.region, &whole, filters](Planner& planner) {
     if (filters && winograd_pays(whole, *filters, planner.symbols())) {
       return plan_winograd(schedule, region, *filters, planner);
     }
-    return plan_implicit_gemm(schedule, region, filters ? packed_filters(region, *filters) : nullptr, planner);
+    return plan_implicit_gemm(schedule, region, filters ? &*filters : nullptr, planner);
   };
   if (!filters) return {"implicit GEMM", plan};
   // The form that the first call needs is packed now, when all threads take part.

@@ -15,11 +15,9 @@ inline Axes pixel_axes(int rank) { return other_axes(rank, {kChannelAxis}); }
 // A matrix for each group. Its depth runs over the taps, and within each over the channels.
 Matrices filter_matrices(const Strided& filters, int64_t groups);
 
-const std::byte* packed_filters(const ir::Region& region, const ConstantOperand& filters);
-
-// A convolution as a product whose left operand is read straight from the image. `packed` may be null.
+// A convolution as a product whose left operand is read straight from the image. `constant_filters` may be null.
 std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir::Region& region,
-                                         const std::byte* packed, Planner& planner);
+                                         const ConstantOperand* constant_filters, Planner& planner);
 
 // Whether Winograd's method can compute a convolution with these filters, and is the faster at these sizes.
 bool winograd_pays(const ir::Region& region, const ConstantOperand& filters, std::span<const int64_t> symbols);

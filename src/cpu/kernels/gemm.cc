@@ -15,7 +15,7 @@ constexpr int64_t kAmxStreamingBytes = 1 << 20;
 
 void GemmProblem::take_right(const ir::Schedule& schedule, const ir::Region& region, int column_axis_of_right,
                              Planner& planner) {
-  type = packed != nullptr ? packed_type(region) : working_type(region.anchor->dtype);
+  if (packed == nullptr) type = working_type(region.anchor->dtype);
   unpacked = {schedule, region.operands[1], planner.symbols()};
   if (packed == nullptr && !coded) unpacked = staging.stage(unpacked, type, column_axis_of_right, planner);
   unpacked.dtype = type;

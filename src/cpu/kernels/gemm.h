@@ -37,7 +37,8 @@ struct GemmProblem {
   int column_axis = 0;
   bool batches_are_columns = false;
 
-  // Sets `type` and `unpacked`. If that needs a copy, the copy is contiguous on `column_axis_of_right`.
+  // Sets `unpacked`, and `type` unless the panels are packed. If that needs a copy, the copy is contiguous on
+  // `column_axis_of_right`.
   void take_right(const ir::Schedule& schedule, const ir::Region& region, int column_axis_of_right, Planner& planner);
   // Once `right` is set. Sets `sizes` and `on_amx`, which decides the type that the left operand needs.
   void choose_loop(const ir::Region& region, const Planner& planner);

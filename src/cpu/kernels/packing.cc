@@ -86,7 +86,18 @@ const std::byte* ConstantOperand::packed(Extents layout, int64_t bytes,
   });
 }
 
-DType packed_type(const ir::Region& region) {
+bool ConstantOperand::has_small_bytes() const {
+  const auto decide = [&](std::byte* answer) {
+    const Tensor data = constant_data(constant_, DType::kInt8);
+    int largest = 0;
+    for (const int8_t weight : data.as<int8_t>()) largest = std::max(largest, std::abs(weight));
+    *answer = std::byte{largest <= kLargestSmallByte};
+  };
+  return *store_->packed(constant_, {kSmallBytes, 0}, 1, decide) != std::byte{0};
+}
+
+DType packed_type(const KernelSource& source) {
+  const ir::Region& region = source.region;
   const ir::Node& anchor = *region.anchor;
   const DType operand = anchor.operands[1]->dtype;
   const DType type = working_type(anchor.dtype);
@@ -94,7 +105,10 @@ DType packed_type(const ir::Region& region) {
   const bool fills_pairs = anchor.is<ir::Product>() || anchor.operands[1]->shape[1].exact_div(2);
   const bool fits_bf16 = region.may_round || operand == DType::kBfloat16;
   if (type == DType::kFloat32 && fits_bf16 && fills_pairs && bf16_panel_loop()) return DType::kBfloat16;
-  if (type == DType::kInt32 && operand == DType::kInt8 && int8_panel_loop()) return DType::kInt8;
+  if (type == DType::kInt32 && operand == DType::kInt8) {
+    const auto weights = ConstantOperand::find(source, operand);
+    if (int8_panel_loop() || (weights && weights->has_small_bytes())) return DType::kInt8;
+  }
   return type == DType::kInt32 && (bits_of(operand) < 16 || operand == DType::kInt16) ? DType::kInt16 : type;
 }
 

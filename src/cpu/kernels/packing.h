@@ -75,6 +75,7 @@ class ConstantOperand {
 
   ir::Value constant() const { return constant_; }
   const Strided& view() const { return view_; }
+  bool has_small_bytes() const;  // of int8; see kLargestSmallByte
   // The store's copy in `layout`. The first time, fill(the operand's first element in the type, target) makes it.
   const std::byte* packed(Extents layout, int64_t bytes,
                           const std::function<void(const std::byte*, std::byte*)>& fill) const;
@@ -89,13 +90,13 @@ class ConstantOperand {
 };
 
 // The type in which the operands of a Product or Convolution are multiplied if the second is a constant.
-DType packed_type(const ir::Region& region);
+DType packed_type(const KernelSource& source);
 
 // The end of the name of a tactic that packs these weights.
 std::string packed_tactic(const ConstantOperand& weights);
 
 // The first number of a layout.
-enum Packing : int64_t { kProductPanels, kFilterPanels, kDepthwiseTaps, kWinogradPanels, kCodedPanels };
+enum Packing : int64_t { kProductPanels, kFilterPanels, kDepthwiseTaps, kWinogradPanels, kCodedPanels, kSmallBytes };
 
 // All the matrices, packed one after another.
 const std::byte* packed_panels(const ConstantOperand& operand, const Matrices& matrices, Packing packing);

@@ -20,7 +20,7 @@ Matrices matrices_of(const Strided& right) {
           right.extents[right.rank() - 2]};
 }
 
-// `problem` has only its packed weights, if any.
+// `problem` has only its packed weights and their type, if any.
 GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, GemmProblem problem, Planner& planner) {
   const int last = region.anchor->rank() - 1;
   problem.column_axis = last;
@@ -38,12 +38,12 @@ GemmProblem describe(const ir::Schedule& schedule, const ir::Region& region, Gem
   return problem;
 }
 
-Kernel product_kernel(const KernelSource& source, const std::string& tactic, const std::byte* packed,
+Kernel product_kernel(const KernelSource& source, const std::string& tactic, DType type, const std::byte* packed,
                       const std::optional<CodedPanels>& coded) {
   return {"GEMM" + tactic,
-          [&schedule = source.schedule, &region = source.region, packed, coded](Planner& planner) {
-            return std::make_unique<GemmTask>(describe(schedule, region, {.packed = packed, .coded = coded}, planner),
-                                              region, planner);
+          [&schedule = source.schedule, &region = source.region, type, packed, coded](Planner& planner) {
+            return std::make_unique<GemmTask>(
+                describe(schedule, region, {.type = type, .packed = packed, .coded = coded}, planner), region, planner);
           },
           packed != nullptr || coded};
 }
@@ -51,14 +51,15 @@ Kernel product_kernel(const KernelSource& source, const std::string& tactic, con
 }  // namespace
 
 Kernel compile_product(const KernelSource& source) {
+  const DType type = packed_type(source);
   if (const auto coded = pack_coded(source)) {
-    return product_kernel(source, ", " + std::to_string(coded->coding.bits) + "-bit weights", nullptr, coded);
+    return product_kernel(source, ", " + std::to_string(coded->coding.bits) + "-bit weights", type, nullptr, coded);
   }
-  const auto weights = ConstantOperand::find(source, packed_type(source.region));
+  const auto weights = ConstantOperand::find(source, type);
   if (!weights || suits_dots(matrices_of(weights->view()), weights->view().dtype, kMostDotRows + 1)) {
-    return product_kernel(source, "", nullptr, {});
+    return product_kernel(source, "", type, nullptr, {});
   }
-  return product_kernel(source, packed_tactic(*weights),
+  return product_kernel(source, packed_tactic(*weights), type,
                         packed_panels(*weights, matrices_of(weights->view()), kProductPanels), {});
 }
 

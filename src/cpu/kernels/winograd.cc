@@ -168,8 +168,7 @@ class WinogradTask final : public Task {
 
   // The transforms spread an infinity or a NaN over its whole patch, so such a call starts again with the direct sum.
   void run_directly(const Context& context) const {
-    const std::byte* packed = packed_filters(region_, filters_);
-    run_once([&](Planner& planner) { return plan_implicit_gemm(schedule_, region_, packed, planner); }, symbols_,
+    run_once([&](Planner& planner) { return plan_implicit_gemm(schedule_, region_, &filters_, planner); }, symbols_,
              {context.buffers, context.buffers + schedule_.buffers.size()}, context.pool);
   }
 

@@ -50,8 +50,14 @@ HWY_INLINE Vector multiply_add(const T* left, int64_t count, Vector right, Vecto
   } else {
     const hn::Repartition<uint8_t, Floats> bytes;
     const auto biased = hn::Xor(hn::BitCast(bytes, splat_bundle(left, count)), hn::Set(bytes, kByteBias));
-    return hn::BitCast(kFloats, hn::SumOfMulQuadAccumulate(kIntegers, biased, hn::BitCast(narrow, right),
-                                                           hn::BitCast(kIntegers, sum)));
+    const auto weights = hn::BitCast(narrow, right);
+    if constexpr (HWY_TARGET <= HWY_AVX3_DL) {
+      return hn::BitCast(kFloats, hn::SumOfMulQuadAccumulate(kIntegers, biased, weights, hn::BitCast(kIntegers, sum)));
+    } else {
+      const hn::Repartition<int16_t, Floats> shorts;
+      const auto pairs = hn::SatWidenMulPairwiseAdd(shorts, biased, weights);
+      return add_as<int32_t>(sum, hn::BitCast(kFloats, hn::WidenMulPairwiseAdd(kIntegers, pairs, hn::Set(shorts, 1))));
+    }
   }
 }
 

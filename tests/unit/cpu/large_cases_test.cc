@@ -43,6 +43,22 @@ std::vector<GraphCase> products() {
          return {b.product(b.data({b.size(), 301}, bytes(), type), b.weights({301, 77}, bytes(), type), DType::kInt32),
                  convolved(b, b.data({1, 20, 9, 9}, bytes(), type), b.weights({40, 20, 3, 3}, bytes(), type))};
        }},
+      {"small_bytes",
+       {{50}, {1}},
+       [](CaseBuilder& b) -> Values {
+         const DType type = DType::kInt8;
+         const auto data = [&](Shape shape) {
+           return b.data(std::move(shape), testing::cycle({127, 127, 127, -128, 5}), type);
+         };
+         // The first two are as large as sums of 16 bits allow.
+         Values results;
+         for (const double limit : {64, -64, 65, -65}) {
+           const testing::Fill fill = testing::cycle({limit, limit, limit, limit, limit, 3, -limit});
+           results.push_back(b.product(data({b.size(), 301}), b.weights({301, 77}, fill, type), DType::kInt32));
+           results.push_back(convolved(b, data({1, 20, 9, 9}), b.weights({40, 20, 3, 3}, fill, type)));
+         }
+         return results;
+       }},
       {"borders",
        {{15}},
        [](CaseBuilder& b) -> Values {
