@@ -1,6 +1,7 @@
 #include "cpu/loops/gather.h"
 
 #include <algorithm>
+#include <cstring>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/loops/gather.cc"
@@ -14,13 +15,12 @@ namespace {
 
 // A wide index saturates, and so stays out of range.
 template <class Index>
-HWY_INLINE auto load_indices(const Index* from, int64_t count) {
+HWY_INLINE auto load_indices(const Index* from) {
   const hn::ScalableTag<Index> tag;
   if constexpr (sizeof(Index) == sizeof(int32_t)) {
-    return hn::LoadN(tag, from, count);
+    return hn::LoadU(tag, from);
   } else {
-    const auto second = count > kLanes / 2 ? hn::LoadN(tag, from + kLanes / 2, count - kLanes / 2) : hn::Zero(tag);
-    return hn::OrderedDemote2To(kIntegers, hn::LoadN(tag, from, count), second);
+    return hn::OrderedDemote2To(kIntegers, hn::LoadU(tag, from), hn::LoadU(tag, from + kLanes / 2));
   }
 }
 
@@ -30,31 +30,42 @@ HWY_INLINE bool are_below(hn::Vec<decltype(kIntegers)> indices, int64_t limit) {
   return hn::AllTrue(natural, hn::Lt(hn::BitCast(natural, indices), hn::Set(natural, static_cast<uint32_t>(limit))));
 }
 
+// An enlarged image reads close neighbours, for which one shuffle is much faster. Gives how many it has done.
 template <class Index>
-bool gather_by(const GatherRow row) {
-  const auto set = [](int64_t value) GLOWPLUG_INLINE { return hn::Set(kIntegers, static_cast<int32_t>(value)); };
-  const auto steps = hn::Mul(hn::Iota(kIntegers, 0), set(row.step * kFloatBytes));
-  const auto* table = reinterpret_cast<const float*>(row.table);
-  const bool is_one_line = row.stride == 1 && row.step == 0 && row.extent >= kLanes;
-  bool is_in_range = true;
-  for_each_vector(row.count, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
-    auto indices = load_indices(reinterpret_cast<const Index*>(row.indices) + at, count);
-    indices = hn::Add(indices, hn::And(hn::BroadcastSignBit(indices), set(row.extent)));
-    is_in_range &= are_below(indices, row.extent);
-    if (HWY_UNLIKELY(!is_in_range)) return;
-    float* out = reinterpret_cast<float*>(row.out) + at;
-    if (is_one_line) {
-      // An enlarged image reads close neighbours, for which one shuffle is much faster.
-      const int64_t first = std::min<int64_t>(hn::GetLane(indices), row.extent - kLanes);
-      if (const auto places = hn::Sub(indices, set(first)); are_below(places, kLanes)) {
-        return store(hn::TableLookupLanes(load(table + first), hn::IndicesFromVec(kFloats, places)), out, count);
-      }
+int64_t gather_neighbours(const GatherRow& row, const Index* indices) {
+  if (row.extent < kLanes || row.extent > INT32_MAX) return 0;
+  int64_t at = 0;
+  for (; at + kLanes <= row.count && indices[at] >= 0; at += kLanes) {
+    const auto first = static_cast<int32_t>(std::min<int64_t>(indices[at], row.extent - kLanes));
+    const auto places = hn::Sub(load_indices(indices + at), hn::Set(kIntegers, first));
+    if (!are_below(places, kLanes)) break;
+    const Vector near = load(reinterpret_cast<const float*>(row.table) + first);
+    store(hn::TableLookupLanes(near, hn::IndicesFromVec(kFloats, places)), reinterpret_cast<float*>(row.out) + at);
+  }
+  return at;
+}
+
+// On Zen 3, plain loads are twice as fast as the gather instruction.
+template <class Index, bool kIsOneLine>
+bool gather_each(const GatherRow row, const Index* indices, int64_t first) {
+#pragma GCC unroll 4
+  for (int64_t at = first; at < row.count; ++at) {
+    int64_t index = indices[at];
+    if (HWY_UNLIKELY(static_cast<uint64_t>(index) >= static_cast<uint64_t>(row.extent))) {
+      if (index >= 0 || index < -row.extent) return false;
+      index += row.extent;
     }
-    auto offsets = hn::Add(hn::Mul(indices, set(row.stride * kFloatBytes)), steps);
-    if (count < kLanes) offsets = hn::IfThenElseZero(hn::FirstN(kIntegers, count), offsets);
-    store(hn::GatherOffset(kFloats, table + at * row.step, offsets), out, count);
-  });
-  return is_in_range;
+    const int64_t position = kIsOneLine ? index : index * row.stride + at * row.step;
+    std::memcpy(row.out + at * kFloatBytes, row.table + position * kFloatBytes, kFloatBytes);
+  }
+  return true;
+}
+
+template <class Index>
+bool gather_by(const GatherRow& row) {
+  const auto* indices = reinterpret_cast<const Index*>(row.indices);
+  if (row.stride != 1 || row.step != 0) return gather_each<Index, false>(row, indices, 0);
+  return gather_each<Index, true>(row, indices, gather_neighbours(row, indices));
 }
 
 bool gather_row(const GatherRow& row) {

@@ -14,12 +14,6 @@ struct GatherRow {
   int64_t step;
   std::byte* out;
   int64_t count;
-
-  // Whether the loop's offsets, which are in bytes and have 32 bits, can reach everything.
-  static bool is_in_reach(int64_t extent, int64_t stride, int64_t step, int64_t count) {
-    constexpr int64_t kMost = int64_t{1} << 28;
-    return stride >= 0 && step >= 0 && extent < kMost && extent * stride < kMost && count * step < kMost;
-  }
 };
 
 // False, with `out` unfinished, if an index is out of range.

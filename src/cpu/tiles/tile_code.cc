@@ -6,7 +6,6 @@
 
 #include "core/error.h"
 #include "cpu/loops/elements.h"
-#include "cpu/loops/gather.h"
 
 namespace glowplug::cpu {
 namespace {
@@ -253,9 +252,7 @@ class Translator {
     instruction.extent = step.lookups[0].extent.evaluate(symbols_);
     instruction.lookup_stride = step.lookups[0].stride.evaluate(symbols_);
     instruction.step = &step;
-    const bool fits = GatherRow::is_in_reach(instruction.extent, instruction.lookup_stride, instruction.column_stride,
-                                             code_.columns.run_length());
-    return fits && at(instruction.arguments[0]).by_column ? std::optional(emit(instruction)) : std::nullopt;
+    return at(instruction.arguments[0]).by_column ? std::optional(emit(instruction)) : std::nullopt;
   }
 
   int fetch(int position, int positions) {
