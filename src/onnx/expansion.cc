@@ -2,18 +2,7 @@
 
 #include <algorithm>
 
-#include "onnx/graph_checks.h"
-
 namespace glowplug::importer {
-namespace {
-
-std::vector<Port> as_ports(const ValueIds& ids) {
-  std::vector<Port> ports;
-  for (const ValueId id : ids) ports.push_back({.id = id});
-  return ports;
-}
-
-}  // namespace
 
 ValueIds Expansion::new_values(size_t count) {
   ValueIds ids;
@@ -41,26 +30,11 @@ Node Expansion::step(const Operator& op, ValueIds inputs, ValueIds outputs) cons
 }
 
 void Expansion::add(const Operator& op, ValueIds inputs, ValueIds outputs) {
-  graph_.nodes.push_back(step(op, std::move(inputs), std::move(outputs)));
+  add(step(op, std::move(inputs), std::move(outputs)));
 }
 
-ValueIds Expansion::scan(const Operator& step_op, size_t input_count, const ValueIds& states, const ValueIds& scanned) {
-  constexpr int kScanOpset = 9;  // the first without a batch axis
-  Node loop{registry().find("Scan"), kScanOpset, node.origin, nullptr, states, new_values(states.size() + 1)};
-  loop.inputs.append_range(scanned);
-
-  Graph body{.index = model_.graph_count++, .first_value = static_cast<ValueId>(model_.values.size())};
-  const ValueIds arguments = new_values(loop.inputs.size());
-  const ValueIds results = new_values(loop.outputs.size());
-  body.inputs = as_ports(arguments);
-  body.outputs = as_ports(results);
-  body.nodes.push_back(step(step_op, inputs(input_count, arguments), results));
-  order_and_prune(body);
-
-  loop.captures = body.captures;
-  loop.attributes["num_scan_inputs"] = int64_t{std::ssize(scanned)};
-  loop.attributes["body"] = std::make_shared<const Graph>(std::move(body));
-  return graph_.nodes.emplace_back(std::move(loop)).outputs;
+Graph Expansion::new_graph() {
+  return {.index = model_.graph_count++, .first_value = static_cast<ValueId>(model_.values.size())};
 }
 
 void Expansion::splice(const Graph& subgraph) { graph_.nodes.append_range(subgraph.nodes); }

@@ -24,15 +24,14 @@ class Expansion {
   // The node's inputs, with kAbsent up to `count`, and then `more`.
   ValueIds inputs(size_t count, const ValueIds& more = {}) const;
   void add(const Operator& op, ValueIds inputs, ValueIds outputs);
-  // Runs `step_op` once for each row of the `scanned` values. It takes inputs(input_count), the states and the rows,
-  // and gives the new states and one row. The results are the last states and the stacked rows.
-  ValueIds scan(const Operator& step_op, size_t input_count, const ValueIds& states, const ValueIds& scanned);
+  void add(Node made) { graph_.nodes.push_back(std::move(made)); }
+  Node step(const Operator& op, ValueIds inputs, ValueIds outputs) const;
+  // It owns the values that are made from now on.
+  Graph new_graph();
   // Copies a subgraph's nodes into the graph. An earlier step must give its inputs.
   void splice(const Graph& subgraph);
 
  private:
-  Node step(const Operator& op, ValueIds inputs, ValueIds outputs) const;
-
   Model& model_;
   Graph& graph_;
 };

@@ -42,6 +42,8 @@ class HostCall {
   virtual Tensor slice(const Tensor& tensor, int axis, int64_t start, int64_t size) = 0;
   virtual Tensor concat(std::span<const Tensor> parts, int axis) = 0;
   virtual std::vector<Live> run(const Graph& graph, std::vector<Live> arguments) = 0;
+  // Whether the call is only there to compile what later ones need.
+  virtual bool only_prepares() const = 0;
 
   // As slice and concat, but taking away or adding the axis.
   Tensor row(const Tensor& tensor, int axis, int64_t index);

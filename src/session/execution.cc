@@ -36,6 +36,7 @@ class Execution::HostCall final : public importer::HostCall {
   std::vector<importer::Live> run(const importer::Graph& graph, std::vector<importer::Live> arguments) override {
     return execution_.call(graph, std::move(arguments));
   }
+  bool only_prepares() const override { return !execution_.purpose_.has_real_data; }
 
  private:
   Execution& execution_;

@@ -144,3 +144,16 @@ print(session.get_counters()["kernels_compiled"])"""
         "'./moved.onnx'",
     ]
     assert [int(run_python(script.format(form))) for form in forms] == [1, 0, 0, 0, 0]
+
+
+@needs_gpu
+@pytest.mark.parametrize("compiled_length", [2, 16])
+def test_a_recurrence_runs_any_length_on_the_gpu_without_nvrtc(compiled_length):
+    graph = """g (float[n,1,2] x) => (float[n,1,1,1] y) <float[1,1,2] w = {1, -2}, float[1,1,1] r = {0.5}> {
+        y = RNN<hidden_size = 1>(x, w, r)
+    }"""
+    program("compile", save_model(graph), "-o", "fast.onnx", f"--shapes=x:{compiled_length}x1x2")
+    session = glowplug.InferenceSession("fast.onnx", providers=[(GPU, {"gpu_nvrtc": False, "strict": True})])
+    feed = {"x": random_floats(11, 1, 2)}
+    [expected] = glowplug.InferenceSession("model.onnx", providers=[CPU]).run(None, feed)
+    np.testing.assert_allclose(session.run(None, feed)[0], expected, atol=1e-6)

@@ -15,12 +15,14 @@ ROIS = f32([[0, 0, 9, 11], [2.5, 1, 4, 3], [-3, -2, 20, 6], [5, 5, 5, 5]])
 BOXES, SCORES = abs(floats(2, 200, 4, scale=5)), floats(2, 3, 200)
 
 
-def recurrent(name, gates, *, directions=1, lengths=None, more=(), **attributes):
+def recurrent(name, gates, *, directions=1, lengths=None, more=(), steps=6, **attributes):
     size = 5
     weights = floats(directions, gates * size, 4), floats(directions, gates * size, size)
     rest = floats(directions, 2 * gates * size), lengths, floats(directions, 3, size), *more
     outputs = 3 if name == "LSTM" else 2
-    return Node(name, floats(6, 3, 4), *weights, *rest, outputs=outputs, weights=[1, 2], hidden_size=size, **attributes)
+    return Node(
+        name, floats(steps, 3, 4), *weights, *rest, outputs=outputs, weights=[1, 2], hidden_size=size, **attributes
+    )
 
 
 BOTH_WAYS = {"directions": 2, "direction": "bidirectional", "lengths": i32([6, 2, 4])}
@@ -29,6 +31,8 @@ AGAINST_ONNXRUNTIME = [
     recurrent("GRU", 3, **BOTH_WAYS),
     recurrent("GRU", 3, direction="reverse", linear_before_reset=1, clip=0.7),
     recurrent("LSTM", 4, **BOTH_WAYS, more=[floats(2, 3, 5), floats(2, 15)]),
+    recurrent("LSTM", 4, steps=19, **BOTH_WAYS | {"lengths": i32([19, 2, 12])}),
+    recurrent("GRU", 3, steps=8),
     recurrent("LSTM", 4, input_forget=1, clip=0.9),
     recurrent(
         "LSTM", 4, activations=["HardSigmoid", "Softsign", "Tanh"], activation_alpha=[0.3], activation_beta=[0.4]

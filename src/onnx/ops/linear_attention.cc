@@ -1,6 +1,6 @@
-#include "onnx/expansion.h"
 #include "onnx/ops/attention.h"
 #include "onnx/ops/families.h"
+#include "onnx/recurrence.h"
 
 namespace glowplug::importer {
 namespace {
@@ -54,7 +54,7 @@ void expand_linear_attention(Expansion& e) {
   static const Operator kFinish{finish};
   const ValueIds prepared = e.new_values(2);
   e.add(kPrepare, e.node.inputs, prepared);
-  e.add(kFinish, e.inputs(kState, e.scan(kStep, kState, {prepared[0]}, {prepared[1]})), e.node.outputs);
+  e.add(kFinish, e.inputs(kState, add_recurrence(e, kStep, kState, {prepared[0]}, {prepared[1]})), e.node.outputs);
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
-// RNN, GRU and LSTM. One product covers the inputs of all times, and a Scan does the rest.
-#include "onnx/expansion.h"
+// RNN, GRU and LSTM. One product covers the inputs of all times, and a loop does the rest.
 #include "onnx/ops/activations.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/quantization.h"
+#include "onnx/recurrence.h"
 
 namespace glowplug::importer {
 namespace {
@@ -181,7 +181,7 @@ void expand_recurrence(Expansion& e) {
   ValueIds prepared = states;
   prepared.append_range(scanned);
   e.add(kPrepare, e.node.inputs, prepared);
-  e.add(kFinish, e.inputs(kInputCount, e.scan(kStep, kInputCount, states, scanned)), e.node.outputs);
+  e.add(kFinish, e.inputs(kInputCount, add_recurrence(e, kStep, kInputCount, states, scanned)), e.node.outputs);
 }
 
 // Only the weights stay quantised: ONNX Runtime also rounds the inputs and the state, which loses accuracy.
