@@ -61,35 +61,93 @@ void fill_bytes(Grid from, Grid to, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) std::fill_n(moved(to, row, 0).data, columns, *moved(from, row, 0).data);
 }
 
+// Four rows, by four columns for each block of 128 bits that `Tag` has.
+template <class Tag>
+HWY_INLINE void transpose_tile(Tag tag, Grid from, Grid to) {
+  const auto read = [&](int64_t column) GLOWPLUG_INLINE {
+    const hn::Full128<float> four;
+    if constexpr (hn::MaxLanes(Tag()) == 4) {
+      return hn::LoadU(tag, address(from, 0, column));
+    } else {
+      return hn::Combine(tag, hn::LoadU(four, address(from, 0, column + 4)), hn::LoadU(four, address(from, 0, column)));
+    }
+  };
+  const auto a = read(0);
+  const auto b = read(1);
+  const auto c = read(2);
+  const auto d = read(3);
+  const auto ac_low = hn::InterleaveLower(tag, a, c);
+  const auto bd_low = hn::InterleaveLower(tag, b, d);
+  const auto ac_high = hn::InterleaveUpper(tag, a, c);
+  const auto bd_high = hn::InterleaveUpper(tag, b, d);
+  hn::StoreU(hn::InterleaveLower(tag, ac_low, bd_low), tag, address(to, 0, 0));
+  hn::StoreU(hn::InterleaveUpper(tag, ac_low, bd_low), tag, address(to, 1, 0));
+  hn::StoreU(hn::InterleaveLower(tag, ac_high, bd_high), tag, address(to, 2, 0));
+  hn::StoreU(hn::InterleaveUpper(tag, ac_high, bd_high), tag, address(to, 3, 0));
+}
+
 // The source's columns and the target's rows are contiguous.
 void transpose(Grid from, Grid to, int64_t rows, int64_t columns) {
-  const hn::Full128<float> four;
+  from.row_stride = to.column_stride = kFloatBytes;  // so that the compiler knows
+  const hn::CappedTag<float, 8> wide;
+  constexpr auto kWide = static_cast<int64_t>(hn::MaxLanes(wide));
   const int64_t whole_rows = rows / 4 * 4;
   const int64_t whole_columns = columns / 4 * 4;
   constexpr int64_t kBand = kCacheLine / kFloatBytes;
   for (int64_t band = 0; band < whole_columns; band += kBand) {
+    const int64_t end = std::min(band + kBand, whole_columns);
     for (int64_t row = 0; row < whole_rows; row += 4) {
-      for (int64_t column = band; column < std::min(band + kBand, whole_columns); column += 4) {
-        const auto a = hn::LoadU(four, address(from, row, column));
-        const auto b = hn::LoadU(four, address(from, row, column + 1));
-        const auto c = hn::LoadU(four, address(from, row, column + 2));
-        const auto d = hn::LoadU(four, address(from, row, column + 3));
-        const auto ac_low = hn::InterleaveLower(four, a, c);
-        const auto bd_low = hn::InterleaveLower(four, b, d);
-        const auto ac_high = hn::InterleaveUpper(four, a, c);
-        const auto bd_high = hn::InterleaveUpper(four, b, d);
-        hn::StoreU(hn::InterleaveLower(four, ac_low, bd_low), four, address(to, row, column));
-        hn::StoreU(hn::InterleaveUpper(four, ac_low, bd_low), four, address(to, row + 1, column));
-        hn::StoreU(hn::InterleaveLower(four, ac_high, bd_high), four, address(to, row + 2, column));
-        hn::StoreU(hn::InterleaveUpper(four, ac_high, bd_high), four, address(to, row + 3, column));
-      }
+      int64_t column = band;
+      for (; column + kWide <= end; column += kWide)
+        transpose_tile(wide, moved(from, row, column), moved(to, row, column));
+      if (column < end) transpose_tile(hn::Full128<float>(), moved(from, row, column), moved(to, row, column));
     }
   }
   copy_each<4>(moved(from, 0, whole_columns), moved(to, 0, whole_columns), whole_rows, columns - whole_columns);
   copy_each<4>(moved(from, whole_rows, 0), moved(to, whole_rows, 0), rows - whole_rows, columns);
 }
 
+// Between kPlanes rows, such as a picture's colours, and pixels that lie one after another. Gives the columns done.
+template <class T, int kPlanes, bool kInterleaves>
+int64_t copy_planes(Grid planes, std::byte* pixels, int64_t columns) {
+  const hn::ScalableTag<T> tag;
+  constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(tag));
+  for (int64_t column = 0; column + kStep <= columns; column += kStep) {
+    const auto plane = [&](int row) GLOWPLUG_INLINE { return reinterpret_cast<T*>(moved(planes, row, column).data); };
+    T* joined = reinterpret_cast<T*>(pixels) + column * kPlanes;
+    if constexpr (kInterleaves) {
+      const auto a = hn::LoadU(tag, plane(0));
+      const auto b = hn::LoadU(tag, plane(1));
+      kPlanes == 2 ? hn::StoreInterleaved2(a, b, tag, joined)
+                   : hn::StoreInterleaved3(a, b, hn::LoadU(tag, plane(2)), tag, joined);
+    } else {
+      auto a = hn::Zero(tag);
+      auto b = a;
+      auto c = a;
+      kPlanes == 2 ? hn::LoadInterleaved2(tag, joined, a, b) : hn::LoadInterleaved3(tag, joined, a, b, c);
+      hn::StoreU(a, tag, plane(0));
+      hn::StoreU(b, tag, plane(1));
+      if (kPlanes == 3) hn::StoreU(c, tag, plane(2));
+    }
+  }
+  return columns / kStep * kStep;
+}
+
+template <class T, int kPlanes>
+bool try_planes(Grid from, Grid to, int64_t columns) {
+  constexpr int64_t kBytes = sizeof(T);
+  const auto are_pixels = [](Grid grid) { return grid.row_stride == kBytes && grid.column_stride == kPlanes * kBytes; };
+  int64_t done = 0;
+  if (from.column_stride == kBytes && are_pixels(to)) done = copy_planes<T, kPlanes, true>(from, to.data, columns);
+  if (to.column_stride == kBytes && are_pixels(from)) done = copy_planes<T, kPlanes, false>(to, from.data, columns);
+  if (done > 0) copy_each<kBytes>(moved(from, 0, done), moved(to, 0, done), kPlanes, columns - done);
+  return done > 0;
+}
+
 void copy_grid(const Grid& from, const Grid& to, int64_t rows, int64_t columns, int64_t bytes) {
+  if (bytes == 4 && rows == 2 && try_planes<float, 2>(from, to, columns)) return;
+  if (bytes == 4 && rows == 3 && try_planes<float, 3>(from, to, columns)) return;
+  if (bytes == 1 && rows == 3 && try_planes<uint8_t, 3>(from, to, columns)) return;
   if (to.column_stride == bytes) {
     if (from.column_stride == bytes) return copy_rows(from, to, rows, columns * bytes);
     if (bytes == 4 && from.column_stride == 0) return fill_rows(from, to, rows, columns);

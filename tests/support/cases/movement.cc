@@ -19,6 +19,15 @@ void add_views(Cases& cases) {
                        return {b.transpose(x, {0, 2, 1}), b.transpose(x, {1, 0, 2}), b.transpose(x, {2, 1, 0})};
                      }});
   }
+  for (const DType type : {kFloat32, kUint8}) {
+    cases.push_back({typed("colour_planes", type), {{203}, {5}}, [type](CaseBuilder& b) -> Values {
+                       const auto flipped = [&](Shape shape) {
+                         return b.transpose(b.data(std::move(shape), integers(0, 200), type), {1, 0});
+                       };
+                       return {flipped({2, b.size()}), flipped({b.size(), 2}), flipped({3, b.size()}),
+                               flipped({b.size(), 3})};
+                     }});
+  }
   cases.push_back({"slices", {{9}, {40}}, [](CaseBuilder& b) -> Values {
                      const ir::Value x = b.data({4, b.size(), 21});
                      const ir::Value reversed = b.slice(x, {3, b.size() - 1, 20}, {-1, -1, -3}, {4, b.size(), 7});
