@@ -104,10 +104,14 @@ class TileSums {
     constexpr int64_t kStep = kPerLane<T>;
     int64_t k = 0;
     for (; (kAlternates || kUnrolls) && k + 2 * kStep <= length; k += 2 * kStep) {
+      ask_ahead(2);
       step(tile_, left, k, kStep);
       step(kAlternates ? second_ : tile_, left, k + kStep, kStep);
     }
-    for (; k + kStep <= length; k += kStep) step(tile_, left, k, kStep);
+    for (; k + kStep <= length; k += kStep) {
+      ask_ahead(1);
+      step(tile_, left, k, kStep);
+    }
     if (kStep > 1 && k < length) step(tile_, left, k, length - k);
   }
 
@@ -127,14 +131,17 @@ class TileSums {
   // A narrow tile has too few sums to hide their latency, so every other step goes to a second set.
   static constexpr bool kAlternates = kVectors == 1;
   // In a small tile the loop's own instructions count. A large one would spill.
-  static constexpr bool kUnrolls = !kPrefetches && kVectors <= 2 && std::is_same_v<T, float>;
+  static constexpr bool kUnrolls = kRows == kTileRows && kVectors <= 2 && std::is_same_v<T, float>;
+
+  HWY_INLINE void ask_ahead(int64_t steps) {
+    if constexpr (kPrefetches) {
+      prefetch(ahead_.address);
+      ahead_.address += steps * ahead_.step;
+    }
+  }
 
   HWY_INLINE void step(RegisterTile<kRows, kVectors>& sums, const std::array<const T*, kRows>& left, int64_t k,
                        int64_t count) {
-    if constexpr (kPrefetches) {
-      prefetch(ahead_.address);
-      ahead_.address += ahead_.step;
-    }
     sums.for_each([&](Vector& sum, int row, int vector) GLOWPLUG_INLINE {
       const float* weights = right_.from(0, vector / kPanelVectors).first.template row<float>(0);
       sum = multiply_add(left[row] + k, count, load(weights + vector % kPanelVectors * kLanes), sum);
