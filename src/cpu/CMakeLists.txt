@@ -3,9 +3,13 @@ find_package(hwy REQUIRED)
 glowplug_layer(cpu)
 target_link_libraries(glowplug_cpu PUBLIC glowplug_provider hwy::hwy PRIVATE Threads::Threads)
 
-# AVX-512, AVX2 and the baseline remain. The few loops that gain from a later target ask for it.
-target_compile_definitions(glowplug_cpu PUBLIC
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
+# AVX-512, AVX2, SSE4 and the baseline remain. The few loops that gain from a later target ask for it.
+# Sanitizers do without SSE4, to build sooner.
+set(disabled_targets "HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2")
+if(GLOWPLUG_SANITIZE)
+  string(APPEND disabled_targets "|HWY_SSE4")
+endif()
+target_compile_definitions(glowplug_cpu PUBLIC "HWY_DISABLED_TARGETS=(${disabled_targets})")
 
 # Register tiles exist only once their loops are unrolled, so the inner loops are optimised in every build type.
 file(GLOB loops CONFIGURE_DEPENDS loops/*.cc)

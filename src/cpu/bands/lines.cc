@@ -22,7 +22,8 @@ std::optional<Lines> Lines::of(const ir::Schedule& schedule, const ir::Region& r
   lines.axis_ = std::ranges::max(axis_range(0, static_cast<int>(domain.size())), {},
                                  [&](int axis) { return domain[axis] > 1 ? strides[axis] : 0; });
   lines.count_ = domain[lines.axis_];
-  if (!lines.add_operands(symbols)) return {};
+  // Two counts must have a product.
+  if (lines.count_ > INT32_MAX || !lines.add_operands(symbols)) return {};
 
   for (const ir::Step& step : region.steps) {
     if (step.kind == ir::Step::Kind::kIndex && step.access.strides[lines.axis_] != 0) return {};

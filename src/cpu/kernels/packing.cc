@@ -89,9 +89,9 @@ const std::byte* ConstantOperand::packed(Extents layout, int64_t bytes,
 bool ConstantOperand::has_small_bytes() const {
   const auto decide = [&](std::byte* answer) {
     const Tensor data = constant_data(constant_, DType::kInt8);
-    int largest = 0;
-    for (const int8_t weight : data.as<int8_t>()) largest = std::max(largest, std::abs(weight));
-    *answer = std::byte{largest <= kLargestSmallByte};
+    uint8_t highest = 0;  // of the weights once raised, which wraps those that are too low
+    for (const int8_t weight : data.as<int8_t>()) highest = std::max<uint8_t>(highest, weight + kLargestSmallByte);
+    *answer = std::byte{highest <= 2 * kLargestSmallByte};
   };
   return *store_->packed(constant_, {kSmallBytes, 0}, 1, decide) != std::byte{0};
 }

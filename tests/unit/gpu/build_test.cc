@@ -24,7 +24,9 @@ TEST_P(BuildFor, EverySkeleton) {
       expect_kernels(*provider, name);
   }
   const auto provider = make_provider({.arch = GetParam(), .build_only = true});
-  for (const char* name : {"suppression", "long_sums", "moves_and_casts_int4"}) expect_kernels(*provider, name);
+  for (const char* name : {"suppression", "long_sums", "moves_and_casts_int4", "product_of_halves_with_coded_weights",
+                           "quantised_products_float8e4m3fn"})
+    expect_kernels(*provider, name);
 }
 
 INSTANTIATE_TEST_SUITE_P(Architecture, BuildFor,
