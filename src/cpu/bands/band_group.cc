@@ -1,6 +1,6 @@
 #include "cpu/bands/band_group.h"
 
-#include <map>
+#include <flat_map>
 #include <ranges>
 
 #include "provider/region_cost.h"
@@ -21,17 +21,34 @@ constexpr double kPerStep = 1e5;
 // Threads differ in speed, so each waits for this share of a stretch at the end.
 constexpr double kIdleShare = 0.3;
 
+using Reaches = std::flat_map<int, Interval>;  // of elements, by buffer
+
+// Whether the members that are seen outside compute just their shares of a stretch.
+bool keeps_to_shares(const BandGroup& group, Interval stretch, std::span<const Interval> needed) {
+  return std::ranges::all_of(std::views::zip(group.members, needed), [&](const auto& entry) {
+    const auto& [member, lines] = entry;
+    return !member.is_seen_outside || lines.size() == group.share_of(member, stretch).size();
+  });
+}
+
+bool can_run(const BandGroup& group) {
+  return std::ranges::all_of(std::views::iota(int64_t{0}, group.stretches), [&](int64_t index) {
+    return keeps_to_shares(group, group.stretch(index), group.lines_for(group.stretch(index)));
+  });
+}
+
+// It runs for each new set of sizes, so it judges a group by one stretch.
 class Search {
  public:
   Search(const PlanSource& source, std::span<const int64_t> symbols, int threads)
-      : schedule_(source.schedule),
-        kernels_(source.kernels),
-        is_forced_(source.always_bands),
+      : source_(source),
         symbols_(symbols),
         threads_(threads),
-        users_(schedule_.buffers.size()) {
-    for (int64_t index = 0; index < std::ssize(schedule_.regions); ++index) {
-      const ir::Region& region = schedule_.regions[index];
+        users_(source.schedule.buffers.size()),
+        facts_(source.schedule.regions.size()) {
+    for (const ir::Buffer& buffer : source.schedule.buffers) sizes_.push_back(buffer.size.evaluate(symbols));
+    for (int64_t index = 0; index < std::ssize(facts_); ++index) {
+      const ir::Region& region = source.schedule.regions[index];
       for (const std::vector<int>& buffers : {region.buffers_read(), region.buffers_written()}) {
         for (const int buffer : buffers) users_[buffer].cover({index, index + 1});
       }
@@ -39,36 +56,44 @@ class Search {
   }
 
   // The group that gains most among those that start at a region.
-  std::optional<BandGroup> best_from(size_t first, size_t end) const {
-    if (!std::ranges::any_of(schedule_.regions[first].buffers_written(), [&](int buffer) { return spills(buffer); }))
-      return {};
+  std::optional<BandGroup> best_from(size_t first, size_t end) {
+    const auto spilled = [&](int buffer) { return spills(buffer); };
+    if (std::ranges::none_of(source_.schedule.regions[first].buffers_written(), spilled)) return {};
     std::optional<BandGroup> best;
     double best_gain = 0;
     BandGroup group{first};
     while (group.end_region() < std::min(end, first + kMostMembers)) {
-      auto lines = Lines::of(schedule_, schedule_.regions[group.end_region()], symbols_);
+      const std::optional<Lines>& lines = facts_of(group.end_region()).lines;
       if (!lines) break;
-      group.members.push_back({*std::move(lines), kernels_[group.end_region()].line_multiple});
+      group.members.push_back({*lines, source_.kernels[group.end_region()].line_multiple});
       divide_buffers(group);
-      for (int64_t each = 1; each <= (threads_ == 1 ? 1 : kMostStretchesOfThread); each *= 2) {
-        group.stretches = threads_ * each;
-        if (const double gain = gain_of(group); gain > best_gain) {
-          best = group;
-          best_gain = gain;
-        }
+      if (std::ranges::none_of(group.own_buffers, spilled) || !(source_.always_bands || streams(group))) continue;
+      if (const double gain = choose_stretches(group); gain > best_gain && can_run(group)) {
+        best = group;
+        best_gain = gain;
       }
     }
     return best;
   }
 
  private:
-  double bytes_in(int buffer) const {
-    const ir::Buffer& stored = schedule_.buffers[buffer];
-    return static_cast<double>(bytes_of(stored.dtype, stored.size.evaluate(symbols_)));
+  struct Facts {
+    std::optional<Lines> lines;
+    double flops;
+  };
+
+  const Facts& facts_of(size_t index) {
+    const ir::Region& region = source_.schedule.regions[index];
+    if (const std::optional<Facts>& known = facts_[index]) return *known;
+    return facts_[index].emplace(Lines::of(source_.schedule, region, symbols_),
+                                 region_cost(source_.schedule, region, symbols_).flops);
   }
+  double bytes_in(int buffer) const {
+    return static_cast<double>(bytes_of(source_.schedule.buffers[buffer].dtype, sizes_[buffer]));
+  }
+  bool is_temporary(int buffer) const { return source_.schedule.buffers[buffer].role == ir::Buffer::Role::kTemporary; }
   bool spills(int buffer) const {
-    return schedule_.buffers[buffer].role == ir::Buffer::Role::kTemporary &&
-           (is_forced_ || bytes_in(buffer) > kCachedBytes * threads_);
+    return is_temporary(buffer) && (source_.always_bands || bytes_in(buffer) > kCachedBytes * threads_);
   }
 
   void divide_buffers(BandGroup& group) const {
@@ -78,46 +103,63 @@ class Search {
       for (const Lines::Track& track : member.lines.tracks()) {
         if (!track.writes) continue;
         const Interval users = users_[track.buffer];
-        if (schedule_.buffers[track.buffer].role != ir::Buffer::Role::kTemporary || users.begin < group.first_region ||
-            users.end > group.end_region()) {
+        if (!is_temporary(track.buffer) || users.begin < group.first_region || users.end > group.end_region()) {
           member.is_seen_outside = true;
         } else if (!std::ranges::contains(group.own_buffers, track.buffer)) {
           group.own_buffers.push_back(track.buffer);
         }
       }
     }
-    std::ranges::sort(group.own_buffers);
     double bytes = 1;
     for (const int buffer : group.own_buffers) bytes += bytes_in(buffer);
     const BandGroup::Member& last = group.members.back();
-    const double lines = is_forced_ ? 1 : std::min(kBandBytes / bytes, 1.0) * static_cast<double>(last.lines.count());
-    group.band_lines = round_up(std::max<int64_t>(static_cast<int64_t>(lines), 1), last.line_multiple);
+    const double share = source_.always_bands ? 0 : std::min(kBandBytes / bytes, 1.0);
+    const auto lines = static_cast<int64_t>(share * static_cast<double>(last.lines.count()));
+    group.band_lines = round_up(std::max<int64_t>(lines, 1), last.line_multiple);
   }
 
-  // In floating-point operations. None if the group cannot run.
-  double gain_of(const BandGroup& group) const {
+  // Whether a band needs only a small part of each own buffer.
+  bool streams(const BandGroup& group) const {
     const int64_t count = group.members.back().lines.count();
-    if (count < 2 * group.stretches || !(is_forced_ || streams(group))) return 0;
+    const std::vector<Interval> needed = group.lines_for({count / 2, count / 2 + group.members.back().line_multiple});
+    Reaches reached;
+    for (const auto& [member, lines] : std::views::zip(group.members, needed)) {
+      for (const Lines::Track& track : member.lines.tracks())
+        reached[track.buffer].cover(member.lines.elements(track, lines));
+    }
+    return std::ranges::all_of(group.own_buffers,
+                               [&](int buffer) { return reached[buffer].size() * 2 <= sizes_[buffer]; });
+  }
+
+  // Gives the gain.
+  double choose_stretches(BandGroup& group) {
+    const int64_t most =
+        std::min(threads_ == 1 ? 1 : threads_ * kMostStretchesOfThread, group.members.back().lines.count() / 2);
+    std::pair<double, int64_t> best{0, 1};
+    for (group.stretches = threads_; group.stretches <= most; group.stretches *= 2)
+      best = std::max(best, {gain_of(group), group.stretches});
+    group.stretches = best.second;
+    return best.first;
+  }
+
+  // In floating-point operations.
+  double gain_of(const BandGroup& group) {
+    const Interval stretch = group.stretch(group.stretches / 2);
+    const std::vector<Interval> needed = group.lines_for(stretch);
+    if (stretch.size() == 0 || !keeps_to_shares(group, stretch, needed)) return 0;
+    if (source_.always_bands) return static_cast<double>(group.members.size());
+
     double gain = 0;
     for (const int buffer : group.own_buffers) gain += spills(buffer) ? bytes_in(buffer) * kPerSpilledByte : 0;
-    if (gain == 0) return 0;
-
-    std::vector<int64_t> done(group.members.size());
-    for (int64_t index = 0; index < group.stretches; ++index) {
-      const Interval stretch = group.stretch(index);
-      for (auto [member, lines, total] : std::views::zip(group.members, group.lines_for(stretch), done)) {
-        if (member.is_seen_outside && lines.size() != group.share_of(member, stretch).size()) return 0;
-        total += lines.size();
-      }
-    }
-    if (is_forced_) return static_cast<double>(group.members.size());
-    const auto bands = static_cast<double>(group.stretches * divide_up(count / group.stretches, group.band_lines));
-    const double idle = threads_ == 1 ? 0 : kIdleShare * threads_ / static_cast<double>(group.stretches);
-    for (size_t index = 0; index < done.size(); ++index) {
+    const auto stretches = static_cast<double>(group.stretches);
+    const double bands = stretches * static_cast<double>(divide_up(stretch.size(), group.band_lines));
+    const double idle = threads_ == 1 ? 0 : kIdleShare * threads_ / stretches;
+    const double share = static_cast<double>(stretch.size()) / static_cast<double>(group.members.back().lines.count());
+    for (size_t index = 0; index < needed.size(); ++index) {
       const Lines& lines = group.members[index].lines;
-      const double repeated = static_cast<double>(done[index]) / static_cast<double>(lines.count()) - 1;
-      gain -= (repeated + idle) * region_cost(schedule_, schedule_.regions[group.first_region + index], symbols_).flops;
-      gain -= bands * kPerStep;
+      const double repeated =
+          static_cast<double>(needed[index].size()) / (share * static_cast<double>(lines.count())) - 1;
+      gain -= (std::max(repeated, 0.0) + idle) * facts_of(group.first_region + index).flops + bands * kPerStep;
       for (const Lines::Track& track : lines.tracks()) {
         if (track.stride == 0) gain -= bands * bytes_in(track.buffer) * kPerWeightByte;
       }
@@ -125,26 +167,12 @@ class Search {
     return gain;
   }
 
-  // Whether a band needs only a small part of what the group writes, wherever it lies.
-  bool streams(const BandGroup& group) const {
-    const int64_t count = group.members.back().lines.count();
-    const std::vector<Interval> needed = group.lines_for({count / 2, count / 2 + 1});
-    std::map<int, Interval> reached;
-    for (const auto& [member, lines] : std::views::zip(group.members, needed)) {
-      for (const Lines::Track& track : member.lines.tracks())
-        reached[track.buffer].cover(member.lines.elements(track, lines));
-    }
-    return std::ranges::all_of(group.own_buffers, [&](int buffer) {
-      return reached[buffer].size() * 2 <= schedule_.buffers[buffer].size.evaluate(symbols_);
-    });
-  }
-
-  const ir::Schedule& schedule_;
-  std::span<const Kernel> kernels_;
-  bool is_forced_;
+  const PlanSource& source_;
   std::span<const int64_t> symbols_;
   int threads_;
-  std::vector<Interval> users_;  // by buffer: the regions that touch it
+  Extents sizes_;                            // these two are by buffer
+  std::vector<Interval> users_;              // the regions that touch it
+  std::vector<std::optional<Facts>> facts_;  // by region
 };
 
 }  // namespace
@@ -164,7 +192,7 @@ Interval BandGroup::share_of(const Member& member, Interval last) const {
 
 std::vector<Interval> BandGroup::lines_for(Interval last, std::span<const Interval> whole) const {
   std::vector<Interval> all(members.size());
-  std::map<int, Interval> wanted;  // elements, by buffer
+  Reaches wanted;
   for (size_t index = members.size(); index-- > 0;) {
     const Member& member = members[index];
     Interval& lines = all[index];
@@ -184,7 +212,7 @@ std::vector<Interval> BandGroup::lines_for(Interval last, std::span<const Interv
 
 std::vector<BandGroup> find_band_groups(const PlanSource& source, size_t first, size_t end,
                                         std::span<const int64_t> symbols, int threads) {
-  const Search search(source, symbols, threads);
+  Search search(source, symbols, threads);
   std::vector<BandGroup> groups;
   while (first < end) {
     std::optional<BandGroup> group = search.best_from(first, end);

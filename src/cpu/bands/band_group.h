@@ -16,7 +16,7 @@ struct BandGroup {
 
   size_t first_region = 0;
   std::vector<Member> members;
-  std::vector<int> own_buffers;  // in order; the temporaries that no other region touches
+  std::vector<int> own_buffers;  // the temporaries that no other region touches
   int64_t stretches = 1;
   int64_t band_lines = 0;
 
