@@ -107,7 +107,7 @@ DType packed_type(const KernelSource& source) {
   if (type == DType::kFloat32 && fits_bf16 && fills_pairs && bf16_panel_loop()) return DType::kBfloat16;
   if (type == DType::kInt32 && operand == DType::kInt8) {
     const auto weights = ConstantOperand::find(source, operand);
-    if (int8_panel_loop() || (weights && weights->has_small_bytes())) return DType::kInt8;
+    if (int8_panel_loop() || (small_byte_panel_loop() && weights && weights->has_small_bytes())) return DType::kInt8;
   }
   return type == DType::kInt32 && (bits_of(operand) < 16 || operand == DType::kInt16) ? DType::kInt16 : type;
 }

@@ -165,6 +165,10 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, int64_t first_row, 
   sums.finish(product, first_row, first_column, product.columns - first_column);
 }
 
+// The loop below is slow to compile, so it exists only where it matters most.
+template <class T>
+constexpr bool kGoesAcross = std::is_same_v<T, float> && HWY_TARGET <= HWY_AVX2;
+
 // For panels that are in the cache. A short sum takes little longer than setting its tile up, so whole tiles share
 // that. Going across the panels also reads and writes the results in order.
 template <class T, int kVectors, bool kOneSegment>
@@ -212,9 +216,11 @@ void multiply_panel(const PanelProduct& product, int64_t row, int64_t column, in
   static_assert(kTiles.size() == kTileRows);
 
   const int64_t rows = std::ssize(product.row_offsets);
-  if (ahead.step == 0 && row == 0 && depth > 0 && product.columns - column == kVectors * kLanes) {
-    row = rows_in_whole_tiles(rows);
-    multiply_across<T, kVectors>(product, row, column, column + 1);
+  if constexpr (kGoesAcross<T>) {
+    if (ahead.step == 0 && row == 0 && depth > 0 && product.columns - column == kVectors * kLanes) {
+      row = rows_in_whole_tiles(rows);
+      multiply_across<T, kVectors>(product, row, column, column + 1);
+    }
   }
   while (row < rows) {
     const int64_t count = next_tile_rows(rows - row);
@@ -242,14 +248,15 @@ void multiply(const PanelProduct& product) {
   const int64_t depth = depth_of(product.segments, kPerLane<T>);
   const int64_t step =
       product.next == nullptr ? 0 : std::min(kCacheLine, divide_up(kWidth * kFloatBytes, divide_up(rows, kTileRows)));
-  const int64_t rows_across = step == 0 && depth > 0 ? rows_in_whole_tiles(rows) : 0;
+  const int64_t rows_across = kGoesAcross<T> && step == 0 && depth > 0 ? rows_in_whole_tiles(rows) : 0;
   const int64_t columns_across = rows_across > 0 ? product.columns / kWidth * kWidth : 0;
-  if (columns_across > 0) {
+  if constexpr (kGoesAcross<T>) {
     constexpr int64_t kBytesAtOnce = 64 << 10;
-    const int64_t at_once = std::max<int64_t>(kBytesAtOnce / (depth * kWidth * kFloatBytes), 1) * kWidth;
+    const int64_t at_once =
+        std::max<int64_t>(kBytesAtOnce / (std::max<int64_t>(depth, 1) * kWidth * kFloatBytes), 1) * kWidth;
     for (int64_t first = 0; first < columns_across; first += at_once)
       multiply_across<T, kPanelVectors>(product, rows_across, first, std::min(first + at_once, columns_across));
-    if (rows_across == rows) column = columns_across;
+    if (rows_across == rows) column = std::max(column, columns_across);
   }
   for (; column < product.columns; column += kWidth) {
     const bool is_last = column + kWidth >= product.columns;

@@ -14,7 +14,6 @@ namespace glowplug::cpu::HWY_NAMESPACE {
 namespace {
 
 PanelLoop vector_panel_loop(DType type) {
-  if (type == DType::kInt8) return {multiply<int8_t>, kLanes, kWidth};
   return {type == DType::kFloat32 ? multiply<float> : multiply<int16_t>, kLanes, kWidth};
 }
 
@@ -60,7 +59,7 @@ void multiply_plainly(const PanelProduct& product) {
 HWY_EXPORT(vector_panel_loop);
 PanelLoop panel_loop(DType type) {
   switch (type) {
-    case DType::kInt8: return int8_panel_loop().value_or(HWY_DYNAMIC_DISPATCH(vector_panel_loop)(type));
+    case DType::kInt8: return int8_panel_loop().or_else(small_byte_panel_loop).value();
     case DType::kBfloat16: return bf16_panel_loop().value();
     case DType::kInt16:
     case DType::kFloat32: return HWY_DYNAMIC_DISPATCH(vector_panel_loop)(type);

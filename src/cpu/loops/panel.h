@@ -77,7 +77,7 @@ inline constexpr int64_t kTileRows = 6;
 // Whole panels on every instruction set, and enough columns for the elementwise loops to run at full speed.
 inline constexpr int64_t kBandColumns = 64;
 
-// For operands of a working type other than bool, of int16, of int8, or of bf16 if there is such a loop. For the last
+// For operands of a working type other than bool, of int16, or of int8 or bf16 if there is such a loop. For the last
 // three, each lane of a panel holds a bundle from successive rows. A segment may end with part of a bundle.
 PanelLoop panel_loop(DType type);
 inline int64_t rows_in_lane(DType type) { return std::max(32 / bits_of(type), 1); }
@@ -87,7 +87,9 @@ std::optional<PanelLoop> bf16_panel_loop();
 // None unless the processor has VNNI. That takes one operand unsigned, so the loop adds kByteBias to each left element.
 std::optional<PanelLoop> int8_panel_loop();
 inline constexpr int32_t kByteBias = 128;
-// Without VNNI, two products are first added in 16 bits. That is exact for right elements up to this magnitude.
+
+// The same for AVX2, which first adds two products in 16 bits. That is exact for right elements up to this magnitude.
+std::optional<PanelLoop> small_byte_panel_loop();
 inline constexpr int kLargestSmallByte = 64;
 
 }  // namespace glowplug::cpu

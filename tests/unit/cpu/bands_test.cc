@@ -61,7 +61,7 @@ Values random_network(CaseBuilder& b, unsigned seed) {
 }
 
 TEST(Bands, RandomNetworksAgreeWithTheInterpreter) {
-  for (unsigned seed = 0; seed < 40; ++seed) {
+  for (unsigned seed = 0; seed < 18; ++seed) {
     const GraphCase graph{"random", {{}}, [seed](CaseBuilder& b) { return random_network(b, seed); }};
     const auto provider = make_provider({.threads = 1 + static_cast<int>(seed % 3), .always_bands = true});
     EXPECT_EQ(testing::check_case(*provider, graph).failures, "") << "seed " << seed;

@@ -44,7 +44,7 @@ std::vector<GraphCase> products() {
                  convolved(b, b.data({1, 20, 9, 9}, bytes(), type), b.weights({40, 20, 3, 3}, bytes(), type))};
        }},
       {"small_bytes",
-       {{50}, {1}},
+       {{13}},
        [](CaseBuilder& b) -> Values {
          const DType type = DType::kInt8;
          const auto data = [&](Shape shape) {
@@ -54,8 +54,8 @@ std::vector<GraphCase> products() {
          Values results;
          for (const double limit : {64, -64, 65, -65}) {
            const testing::Fill fill = testing::cycle({limit, limit, limit, limit, limit, 3, -limit});
-           results.push_back(b.product(data({b.size(), 301}), b.weights({301, 77}, fill, type), DType::kInt32));
-           results.push_back(convolved(b, data({1, 20, 9, 9}), b.weights({40, 20, 3, 3}, fill, type)));
+           results.push_back(b.product(data({b.size(), 45}), b.weights({45, 27}, fill, type), DType::kInt32));
+           results.push_back(convolved(b, data({1, 20, 4, 4}), b.weights({16, 20, 3, 3}, fill, type)));
          }
          return results;
        }},

@@ -24,9 +24,10 @@ TEST_P(BuildFor, EverySkeleton) {
       expect_kernels(*provider, name);
   }
   const auto provider = make_provider({.arch = GetParam(), .build_only = true});
-  for (const char* name : {"suppression", "long_sums", "moves_and_casts_int4", "product_of_halves_with_coded_weights",
-                           "quantised_products_float8e4m3fn"})
-    expect_kernels(*provider, name);
+  for (const char* name : {"suppression", "long_sums", "moves_and_casts_int4"}) expect_kernels(*provider, name);
+  // Once for each kind of instruction that they use.
+  if (GetParam() == "sm_75") expect_kernels(*provider, "product_of_halves_with_coded_weights");
+  if (GetParam() == "sm_89" || GetParam() == "sm_90") expect_kernels(*provider, "quantised_products_float8e4m3fn");
 }
 
 INSTANTIATE_TEST_SUITE_P(Architecture, BuildFor,
