@@ -25,38 +25,42 @@ template <class T>
 constexpr int64_t kPerLane = sizeof(float) / sizeof(T);
 
 template <class T>
-HWY_INLINE auto splat_bundle(const T* left, int64_t count) {
+HWY_INLINE auto splat_bundle(const T* left) {
   uint32_t bundle = 0;
-  if (count == kPerLane<T>) {
-    std::memcpy(&bundle, left, sizeof bundle);
-  } else {
-    for (int64_t i = 0; i < count; ++i)
-      bundle |= uint32_t{hwy::BitCastScalar<hwy::MakeUnsigned<T>>(left[i])} << (i * sizeof(T) * 8);
-  }
+  std::memcpy(&bundle, left, sizeof bundle);
   return hn::BitCast(hn::Repartition<T, Floats>(), hn::Set(hn::RebindToUnsigned<Floats>(), bundle));
 }
 
+// GCC would keep each sum in two registers, one for each type, and spill.
+HWY_INLINE Vector add_integers(Vector sum, hn::Vec<decltype(kIntegers)> terms) {
+  if constexpr (HWY_TARGET > HWY_AVX2) return add_as<int32_t>(sum, hn::BitCast(kFloats, terms));
+  asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(terms.raw));
+  return sum;
+}
+
 template <class T>
-HWY_INLINE Vector multiply_add(const T* left, int64_t count, Vector right, Vector sum) {
+HWY_INLINE Vector multiply_add(const T* left, Vector right, Vector sum) {
   const hn::Repartition<T, Floats> narrow;
   if constexpr (std::is_same_v<T, float>) {
     return hn::MulAdd(splat(*left), right, sum);
   } else if constexpr (std::is_same_v<T, hwy::bfloat16_t>) {
     Vector unused = sum;  // by the processor's own instruction
-    return hn::ReorderWidenMulAccumulate(kFloats, splat_bundle(left, count), hn::BitCast(narrow, right), sum, unused);
+    return hn::ReorderWidenMulAccumulate(kFloats, splat_bundle(left), hn::BitCast(narrow, right), sum, unused);
   } else if constexpr (std::is_same_v<T, int16_t>) {
-    const auto products = hn::WidenMulPairwiseAdd(kIntegers, splat_bundle(left, count), hn::BitCast(narrow, right));
-    return add_as<int32_t>(sum, hn::BitCast(kFloats, products));
+    const auto products = hn::WidenMulPairwiseAdd(kIntegers, splat_bundle(left), hn::BitCast(narrow, right));
+    return add_integers(sum, products);
   } else {
     const hn::Repartition<uint8_t, Floats> bytes;
-    const auto biased = hn::Xor(hn::BitCast(bytes, splat_bundle(left, count)), hn::Set(bytes, kByteBias));
+    const auto biased = hn::Xor(hn::BitCast(bytes, splat_bundle(left)), hn::Set(bytes, kByteBias));
     const auto weights = hn::BitCast(narrow, right);
     if constexpr (HWY_TARGET <= HWY_AVX3_DL) {
-      return hn::BitCast(kFloats, hn::SumOfMulQuadAccumulate(kIntegers, biased, weights, hn::BitCast(kIntegers, sum)));
+      sum = hn::BitCast(kFloats, hn::SumOfMulQuadAccumulate(kIntegers, biased, weights, hn::BitCast(kIntegers, sum)));
+      asm("" : "+v"(sum.raw));  // as in add_integers
+      return sum;
     } else {
       const hn::Repartition<int16_t, Floats> shorts;
       const auto pairs = hn::SatWidenMulPairwiseAdd(shorts, biased, weights);
-      return add_as<int32_t>(sum, hn::BitCast(kFloats, hn::WidenMulPairwiseAdd(kIntegers, pairs, hn::Set(shorts, 1))));
+      return add_integers(sum, hn::WidenMulPairwiseAdd(kIntegers, pairs, hn::Set(shorts, 1)));
     }
   }
 }
@@ -100,19 +104,21 @@ class TileSums {
     if constexpr (kAlternates) second_ = tile_;
   }
 
-  HWY_INLINE void add(const std::array<const T*, kRows>& left, int64_t length) {
-    constexpr int64_t kStep = kPerLane<T>;
-    int64_t k = 0;
-    for (; (kAlternates || kUnrolls) && k + 2 * kStep <= length; k += 2 * kStep) {
-      ask_ahead(2);
-      step(tile_, left, k, kStep);
-      step(kAlternates ? second_ : tile_, left, k + kStep, kStep);
+  // A last part of a bundle is padded and goes round the same loop, as a step of its own would make GCC spill.
+  HWY_INLINE void add(std::array<const T*, kRows> left, int64_t length) {
+    std::array<uint32_t, kRows> padded;
+    for (;; length = kStep) {
+      const int64_t whole = length / kStep * kStep;
+      add_bundles(left, whole);
+      if (HWY_LIKELY(whole == length)) return;
+      GLOWPLUG_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const auto* bytes = reinterpret_cast<const uint8_t*>(left[row] + whole);
+        const int64_t count = (length - whole) * static_cast<int64_t>(sizeof(T));
+        padded[row] = bytes[0] | (count > 1 ? bytes[1] << 8 : 0) | (count > 2 ? bytes[2] << 16 : 0);
+        left[row] = reinterpret_cast<const T*>(&padded[row]);
+      }
     }
-    for (; k + kStep <= length; k += kStep) {
-      ask_ahead(1);
-      step(tile_, left, k, kStep);
-    }
-    if (kStep > 1 && k < length) step(tile_, left, k, length - k);
   }
 
   HWY_INLINE void add_segments(const PanelProduct& product, int64_t first_row) {
@@ -132,6 +138,20 @@ class TileSums {
   static constexpr bool kAlternates = kVectors == 1;
   // In a small tile the loop's own instructions count. A large one would spill.
   static constexpr bool kUnrolls = kRows == kTileRows && kVectors <= 2 && std::is_same_v<T, float>;
+  static constexpr int64_t kStep = kPerLane<T>;
+
+  HWY_INLINE void add_bundles(const std::array<const T*, kRows>& left, int64_t length) {
+    int64_t k = 0;
+    for (; (kAlternates || kUnrolls) && k + 2 * kStep <= length; k += 2 * kStep) {
+      ask_ahead(2);
+      step(tile_, left, k);
+      step(kAlternates ? second_ : tile_, left, k + kStep);
+    }
+    for (; k < length; k += kStep) {
+      ask_ahead(1);
+      step(tile_, left, k);
+    }
+  }
 
   HWY_INLINE void ask_ahead(int64_t steps) {
     if constexpr (kPrefetches) {
@@ -140,13 +160,10 @@ class TileSums {
     }
   }
 
-  HWY_INLINE void step(RegisterTile<kRows, kVectors>& sums, const std::array<const T*, kRows>& left, int64_t k,
-                       int64_t count) {
+  HWY_INLINE void step(RegisterTile<kRows, kVectors>& sums, const std::array<const T*, kRows>& left, int64_t k) {
     sums.for_each([&](Vector& sum, int row, int vector) GLOWPLUG_INLINE {
       const float* weights = right_.from(0, vector / kPanelVectors).first.template row<float>(0);
-      sum = multiply_add(left[row] + k, count, load(weights + vector % kPanelVectors * kLanes), sum);
-      // Or GCC keeps each sum in two registers, one for each type, and spills.
-      if constexpr (std::is_integral_v<T>) asm("" : "+v"(sum.raw));
+      sum = multiply_add(left[row] + k, load(weights + vector % kPanelVectors * kLanes), sum);
     });
     right_ = right_.from(1);
   }
