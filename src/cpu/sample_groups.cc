@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cpu/loops/elements.h"
+#include "cpu/reach.h"
 #include "ir/row_axes.h"
 
 namespace glowplug::cpu {
@@ -78,17 +79,10 @@ class SampleView {
   bool divide(const ir::Access& access, const Shape& shape, std::span<const ir::Lookup> lookups = {}) {
     const ir::Buffer& buffer = schedule_.buffers[access.buffer];
     if (buffer.dtype == DType::kString || is_sub_byte(buffer.dtype) || !is_unchanged(access, lookups)) return false;
-    int64_t lowest = access.offset.evaluate(one_);
-    int64_t highest = lowest;
-    const auto extend = [&](const Dim& count, const Dim& stride) {
-      const int64_t reach = (count.evaluate(one_) - 1) * stride.evaluate(one_);
-      (reach < 0 ? lowest : highest) += reach;
-    };
-    for (size_t axis = 1; axis < shape.size(); ++axis) extend(shape[axis], access.strides[axis]);
-    for (const ir::Lookup& lookup : lookups) extend(lookup.extent, lookup.stride);
+    const Interval reach = reach_of(access, shape, lookups, 0, one_);
     const int64_t pitch = access.strides[0].evaluate(one_);
     sample_bytes_ += pitch * tile_bytes_of(buffer.dtype);
-    return lowest >= 0 && highest < pitch && pitch > 0 && buffer.size.evaluate(one_) == pitch &&
+    return reach.begin >= 0 && reach.end <= pitch && pitch > 0 && buffer.size.evaluate(one_) == pitch &&
            buffer.size.evaluate(whole_) == pitch * samples_ &&
            claim(access.buffer, pitch * tile_bytes_of(buffer.dtype));
   }

@@ -72,18 +72,8 @@ bool Lines::follows_lines(size_t operand) const {
 
 void Lines::add_track(const ir::Access& access, const Shape& shape, int axis, std::span<const int64_t> symbols,
                       const ir::Step* step) {
-  const int64_t offset = access.offset.evaluate(symbols);
-  Interval first{offset, offset + 1};
-  const auto extend = [&](const Dim& count, const Dim& stride) {
-    const int64_t reach = std::max<int64_t>(count.evaluate(symbols) - 1, 0) * stride.evaluate(symbols);
-    (reach < 0 ? first.begin : first.end) += reach;
-  };
-  for (int other = 0; other < std::ssize(shape); ++other) {
-    if (other != axis) extend(shape[other], access.strides[other]);
-  }
-  if (step != nullptr) {
-    for (const ir::Lookup& lookup : step->lookups) extend(lookup.extent, lookup.stride);
-  }
+  const Interval first =
+      reach_of(access, shape, step != nullptr ? step->lookups : std::span<const ir::Lookup>(), axis, symbols);
   tracks_.push_back({access.buffer, step != nullptr && step->writes(), false,
                      axis == kNoAxis ? 0 : access.strides[axis].evaluate(symbols), first});
 }

@@ -1,24 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <span>
 
-#include "ir/schedule.h"
+#include "cpu/reach.h"
 
 namespace glowplug::cpu {
-
-// Of lines, or of a buffer's elements.
-struct Interval {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  bool operator==(const Interval&) const = default;
-  int64_t size() const { return std::max<int64_t>(end - begin, 0); }
-  void cover(Interval other) {
-    if (other.size() > 0) *this = size() > 0 ? Interval{std::min(begin, other.begin), std::max(end, other.end)} : other;
-  }
-};
 
 // A region at known sizes, seen as lines along the outermost axis of its result. Any run of them can be computed alone.
 class Lines {

@@ -4,6 +4,7 @@
 #include "cpu/provider.h"
 #include "passes/pipeline.h"
 #include "support/graph_cases.h"
+#include "unit/cpu/convolved.h"
 
 namespace glowplug::cpu {
 namespace {
@@ -22,10 +23,8 @@ struct Filter {
 
 ir::Value filtered(CaseBuilder& b, ir::Value x, const Filter& filter) {
   const auto& [outputs, side, stride, dilation, groups] = filter;
-  const int64_t pad = side / 2 * dilation;
   const ir::Value weights = b.weights({outputs, x->shape[1].constant() / groups, side, side}, testing::normal(0, 0.1));
-  return b.convolution(x, weights, {{{stride, stride}, {dilation, dilation}, {pad, pad}}, groups},
-                       {ceil_div(x->shape[2], stride), ceil_div(x->shape[3], stride)});
+  return convolved(b, x, weights, stride, groups, dilation);
 }
 
 // Layers of many kinds, each of which may read any earlier one of its size.

@@ -6,6 +6,7 @@
 #include "cpu/sample_groups.h"
 #include "passes/pipeline.h"
 #include "support/graph_cases.h"
+#include "unit/cpu/convolved.h"
 
 namespace glowplug::cpu {
 namespace {
@@ -14,13 +15,6 @@ using testing::CaseBuilder;
 using testing::GraphCase;
 using Values = std::vector<ir::Value>;
 using enum ir::ElementOp;
-
-ir::Value convolved(CaseBuilder& b, ir::Value x, ir::Value filters, int64_t stride = 1, int64_t groups = 1) {
-  const int64_t pad = filters->shape[2].constant() / 2;
-  return b.convolution(x, filters, {{{stride, stride}, {1, 1}, {pad, pad}}, groups},
-                       {ceil_div(x->shape[2], stride), ceil_div(x->shape[3], stride)},
-                       is_float(x->dtype) ? x->dtype : DType::kInt32);
-}
 
 std::vector<GraphCase> products() {
   const auto bytes = [] { return testing::integers(-128, 127); };
