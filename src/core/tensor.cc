@@ -113,6 +113,7 @@ double Tensor::float_at(int64_t index) const {
 }
 
 int64_t Tensor::integer_at(int64_t index) const {
+  if (dtype_ == DType::kInt64) return load<int64_t>(*this, index);
   if (is_float(dtype_)) return truncate_saturating<int64_t>(float_at(index));
   return wrap_integer(dtype_, static_cast<int64_t>(load_bits(*this, index)));
 }
@@ -126,6 +127,7 @@ void Tensor::set_float(int64_t index, double value) const {
 }
 
 void Tensor::set_integer(int64_t index, int64_t value) const {
+  if (dtype_ == DType::kInt64) return store(*this, index, value);
   if (dtype_ == DType::kFloat32) return store(*this, index, static_cast<float>(value));
   if (dtype_ == DType::kBool) return store(*this, index, value != 0);
   if (is_float(dtype_)) return set_float(index, static_cast<double>(value));

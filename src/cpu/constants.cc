@@ -36,7 +36,7 @@ Tensor apply(ir::ElementOp op, const std::vector<Tensor>& operands, DType type, 
   return tensors.back();
 }
 
-// Of two fp32 matrices, as for the sums of quantised weights.
+// In fp32, as for the sums of quantised weights, or the projections of learned positions.
 Tensor multiply(ir::Value product, const std::vector<Tensor>& operands) {
   const Tensor result(DType::kFloat32, evaluate(product->shape, {}));
   ir::Schedule schedule;
@@ -59,8 +59,8 @@ Tensor multiply(ir::Value product, const std::vector<Tensor>& operands) {
 
 Tensor compute(ir::Value value, const std::vector<Tensor>& operands) {
   if (const auto* map = value->as<ir::Map>()) return apply(map->op, operands, value->dtype, evaluate(value->shape, {}));
-  const bool is_plain_product = value->is<ir::Product>() && value->rank() == 2 && value->dtype == DType::kFloat32 &&
-                                operands[0].dtype() == DType::kFloat32;
+  const bool is_plain_product =
+      value->is<ir::Product>() && value->dtype == DType::kFloat32 && operands[0].dtype() == DType::kFloat32;
   return is_plain_product ? multiply(value, operands) : ir::interpreter::compute(*value, operands, {});
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "ir/builder.h"
@@ -30,6 +31,7 @@ class Layout {
       expressions_[input.id] = Expression::load(input, row_major_buffer(input, {.role = Role::kInput, .port = port}));
     }
     find_nested_concats(graph);
+    find_tails(graph);
     for (const auto& node : graph.nodes) {
       if (!node->is_constant && !node->is<ir::Input>() && !is_nested(node.get())) expressions_[node->id] = visit(*node);
     }
@@ -73,7 +75,7 @@ class Layout {
     }
     std::vector<Expression> operands;
     for (const ir::Value operand : node.operands) operands.push_back(expression(operand));
-    if (const auto axis = gathers ? axis_read_whole(node) : std::nullopt) {
+    if (const auto axis = gathers ? axis_read_along(node) : std::nullopt) {
       operands[0] = Expression::load(*node.operands[0], along(node, 0, *axis, false).access);
     }
     Expression computed = Expression::of(node, operands);
@@ -82,6 +84,23 @@ class Layout {
       return computed;
     const bool resamples = gathers && node.rank() == node.operands[0]->rank();
     return Expression::load(node, materialize(computed, natural_order(resamples ? operands[0] : computed), node));
+  }
+
+  // The values from which only elementwise steps and gathers lead to an output.
+  void find_tails(const ir::Graph& graph) {
+    tails_.insert_range(graph.outputs);
+    for (const auto& node : graph.nodes | std::views::reverse) {
+      if (node->is<ir::Map, ir::Gather>() && tails_.contains(node.get())) tails_.insert_range(node->operands);
+    }
+  }
+
+  // The axis of a gather's data that should have stride 1. An image that is enlarged into an output, which is
+  // row-major, takes that order while it is small.
+  std::optional<int> axis_read_along(const ir::Node& gather) const {
+    const ir::Value data = gather.operands[0];
+    const auto size = [&](const ir::Node& value) { return assumptions_.example(element_count(value.shape)); };
+    const bool enlarges = gather.rank() == data->rank() && !data->is_constant && size(gather) > size(*data);
+    return enlarges && data->rank() > 1 && tails_.contains(&gather) ? data->rank() - 1 : axis_read_whole(gather);
   }
 
   // The axis of the data that a gather of many patches reads whole at each place, as RoiAlign does the channels.
@@ -395,6 +414,7 @@ class Layout {
   std::map<int, ir::Access> constants_;                 // by node
   std::map<std::pair<int, int>, ir::Access> copies_;    // by node and innermost axis
   std::set<ir::Value> nested_;
+  std::set<ir::Value> tails_;
   std::set<int> filled_ports_;
 };
 

@@ -6,6 +6,10 @@
 
 namespace glowplug::cpu {
 
+Positions positions_inside(int64_t pixels, int64_t before, int64_t stride) {
+  return {divide_up(std::max<int64_t>(before, 0), stride), divide_up(std::max<int64_t>(pixels + before, 0), stride)};
+}
+
 Borders::Borders(const Strided& image, const Extents& filters, const Extents& result, const ir::Sliding& sliding,
                  const Extents& pads)
     : element_bytes_(static_cast<int64_t>(bytes_of(image.dtype))),
@@ -18,12 +22,9 @@ Borders::Borders(const Strided& image, const Extents& filters, const Extents& re
     for (const Tap& tap : taps_) {
       for (int64_t index = 0; index < filters[axis]; ++index) {
         const int64_t shift = index * sliding.dilations[spatial];
-        const auto first_from = [&](int64_t pixel) {
-          return divide_up(std::max<int64_t>(pixel + pads[spatial] - shift, 0), sliding.strides[spatial]);
-        };
         Tap& next = finer.emplace_back(tap);
         next.offset += shift * image.strides[axis];
-        next.inside.push_back({first_from(0), first_from(image.extents[axis])});
+        next.inside.push_back(positions_inside(image.extents[axis], pads[spatial] - shift, sliding.strides[spatial]));
       }
     }
     taps_ = std::move(finer);

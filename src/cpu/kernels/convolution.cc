@@ -1,7 +1,8 @@
 #include "cpu/kernels/convolution.h"
 
+#include "cpu/kernels/winograd_form.h"
 #include "cpu/loops/elements.h"
-#include "cpu/loops/winograd.h"
+#include "cpu/loops/window.h"
 
 namespace glowplug::cpu {
 namespace {
@@ -26,10 +27,21 @@ Margins margins_for(const Strided& image, const Extents& filters, const Extents&
   return margins;
 }
 
-bool is_depthwise(const KernelSource& source) {
-  const Shape& filters = source.region.operands[1].shape;
-  const int64_t groups = source.region.anchor->as<ir::Convolution>()->groups;
-  return groups > 1 && filters[0] == groups && filters[kChannelAxis] == 1;
+bool goes_across_channels(const ir::Region& region) {
+  const Shape& filters = region.operands[1].shape;
+  const Dim& group = filters[kChannelAxis];
+  const int64_t groups = region.anchor->as<ir::Convolution>()->groups;
+  if (groups == 1 || !group.is_constant() || filters[0] != group * groups) return false;
+  return group == 1 || (working_type(region.anchor->dtype) == DType::kFloat32 && can_mix_channels(group.constant()));
+}
+
+// As in the layer that gives an image its colours.
+bool has_few_filters(const ir::Region& region) {
+  const Shape& filters = region.operands[1].shape;
+  if (!is_static(filters) || working_type(region.anchor->dtype) != DType::kFloat32) return false;
+  const Extents sizes = evaluate(filters, {});
+  return sizes[kChannelAxis] >= kLeastDotDepth &&
+         has_few_columns(sizes[0], element_count(Extents(sizes.begin() + 1, sizes.end())));
 }
 
 const std::byte* packed_filters(const ir::Region& region, const ConstantOperand& filters) {
@@ -59,6 +71,8 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
     problem.packed = packed_filters(region, *constant_filters);
   }
   problem.take_right(schedule, region, 0, planner);
+  if (has_few_filters(region))
+    problem.unpacked = problem.staging.copy(problem.unpacked, problem.type, kChannelAxis, planner, {});
   problem.right = filter_matrices(problem.unpacked, groups);
 
   const Strided image(schedule, region.operands[0], planner.symbols());
@@ -91,21 +105,23 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
 }
 
 Kernel compile_convolution(const KernelSource& source) {
-  if (is_depthwise(source)) return compile_window(source);
-  const auto filters = ConstantOperand::find(source, packed_type(source));
+  if (goes_across_channels(source.region)) return compile_window(source);
+  const auto filters =
+      has_few_filters(source.region) ? std::nullopt : ConstantOperand::find(source, packed_type(source));
   // A band takes the method of the whole, whose filters are packed.
   const ir::Region& whole = source.whole != nullptr ? *source.whole : source.region;
   const auto plan = [&schedule = source.schedule, &region = source.region, &whole, filters](Planner& planner) {
-    if (filters && winograd_pays(whole, *filters, planner.symbols())) {
-      return plan_winograd(schedule, region, *filters, planner);
+    if (const auto form = filters ? choose_winograd(whole, *filters, planner.symbols()) : std::nullopt) {
+      return plan_winograd(schedule, region, *form, *filters, planner);
     }
     return plan_implicit_gemm(schedule, region, filters ? &*filters : nullptr, planner);
   };
   if (!filters) return {"implicit GEMM", plan};
   // The form that the first call needs is packed now, when all threads take part.
-  if (winograd_pays(whole, *filters, source.example_symbols)) {
-    winograd_filters(*filters);
-    return {"Winograd", plan, true, kResultSide};
+  if (const auto form = choose_winograd(whole, *filters, source.example_symbols)) {
+    winograd_filters(*form, *filters);
+    const PatchAxis& lines = form->axes[WinogradForm::kAxes + kFirstSpatialAxis - whole.anchor->rank()];
+    return {form->terms() == kPatchSide ? "Winograd on one axis" : "Winograd", plan, true, lines.stretch()};
   }
   packed_filters(source.region, *filters);
   return {"implicit GEMM" + packed_tactic(*filters), plan, true};

@@ -19,10 +19,4 @@ Matrices filter_matrices(const Strided& filters, int64_t groups);
 std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir::Region& region,
                                          const ConstantOperand* constant_filters, Planner& planner);
 
-// Whether Winograd's method can compute a convolution with these filters, and is the faster at these sizes.
-bool winograd_pays(const ir::Region& region, const ConstantOperand& filters, std::span<const int64_t> symbols);
-const std::byte* winograd_filters(const ConstantOperand& filters);
-std::unique_ptr<Task> plan_winograd(const ir::Schedule& schedule, const ir::Region& region,
-                                    const ConstantOperand& filters, Planner& planner);
-
 }  // namespace glowplug::cpu

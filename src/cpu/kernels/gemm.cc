@@ -7,7 +7,6 @@ namespace {
 
 // Wide rows that are read in place come from memory a few at a time, each as a stream of its own.
 constexpr int64_t kStreamedRows = 16;
-constexpr int64_t kLeastDotDepth = 16;
 // The matrix unit is quick enough to wait even for the third-level cache.
 constexpr int64_t kAmxStreamingBytes = 1 << 20;
 
@@ -50,7 +49,8 @@ void GemmProblem::take_left(const Strided& operand, int depth_axis, Planner& pla
 
 bool suits_dots(const Matrices& right, DType type, int64_t rows) {
   return type == DType::kFloat32 && right.depth.is_one_run() && right.depth.step() == 1 &&
-         right.depth.size() >= kLeastDotDepth && (rows <= kMostDotRows || right.columns <= kMostDotColumns);
+         right.depth.size() >= kLeastDotDepth &&
+         (rows <= kMostDotRows || has_few_columns(right.columns, right.depth.size()));
 }
 
 GemmTask::Route GemmTask::choose_route() const {
@@ -174,6 +174,7 @@ void GemmTask::multiply(const Worker& worker, int64_t batch, int64_t first_row, 
                        .coding = problem_.coded ? &problem_.coded->coding : nullptr};
   if (problem_.borders) {
     problem_.borders->list_offsets(product.left, first_row, block.rows, row_offsets.data(), blocking_.block_rows);
+    product.zeros = problem_.borders->zeros();
   }
   if (problem_.packed != nullptr)
     product.finish = layout_.first_addends(problem_.packed + batch * layout_.bytes(), first_column);

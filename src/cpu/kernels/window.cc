@@ -4,7 +4,7 @@
 #include "cpu/kernels/slide.h"
 #include "cpu/loops/elements.h"
 
-// Pooling and depthwise convolution, a line of pixels at a time.
+// Pooling, and convolution that is depthwise or has narrow groups, a line of pixels at a time.
 namespace glowplug::cpu {
 namespace {
 
@@ -33,10 +33,23 @@ WindowKind kind_of(const ir::Window* window) {
   return window->reduction == ir::Reduction::kMean ? WindowKind::kMean : WindowKind::kSum;
 }
 
-// A row of weights for each tap.
-void pack_taps(const Matrices& filters, DType type, const std::byte* first, std::byte* target) {
-  const int64_t bytes = tile_bytes_of(type);
-  pack_panel(filters, first, 0, filters.depth.size(), filters.columns, bytes, {target, filters.columns * bytes});
+// A row of weights for each turn and tap. A channel's weight is that of the filter whose sum the later turns will
+// bring home.
+void pack_taps(const Strided& filters, const std::byte* first, std::byte* target) {
+  const int64_t bytes = tile_bytes_of(filters.dtype);
+  const int64_t group = filters.extents[kChannelAxis];
+  const int64_t channels = filters.extents[0];
+  const IndexSpace taps = filters.space(axis_range(kFirstSpatialAxis, filters.rank()));
+  for (int64_t turn = 0; turn < group; ++turn) {
+    for (int64_t tap = 0; tap < taps.size(); ++tap, target += channels * bytes) {
+      for (int64_t channel = 0; channel < group; ++channel) {
+        const int64_t filter = (channel + group - 1 - turn) % group;
+        const int64_t offset = filter * filters.strides[0] + channel * filters.strides[kChannelAxis] + taps.offset(tap);
+        copy_grid({const_cast<std::byte*>(first) + offset * bytes, 0, group * filters.strides[0] * bytes},
+                  {target + channel * bytes, 0, group * bytes}, 1, channels / group, bytes);
+      }
+    }
+  }
 }
 
 class WindowTask final : public Task {
@@ -52,12 +65,15 @@ class WindowTask final : public Task {
     const auto* window = region.anchor->as<ir::Window>();
     const Extents result = evaluate(region.domain, planner.symbols());
     Extents kernel = window != nullptr ? window->kernel : evaluate(region.operands[1].shape, planner.symbols());
-    if (window == nullptr) kernel.erase(kernel.begin(), kernel.begin() + kFirstSpatialAxis);
+    if (window == nullptr) {
+      group_ = kernel[kChannelAxis];
+      kernel.erase(kernel.begin(), kernel.begin() + kFirstSpatialAxis);
+    }
+    turn_step_ = element_count(kernel) * channels_;
     describe_slides(window != nullptr ? window->sliding : region.anchor->as<ir::Convolution>()->sliding, kernel, result,
                     planner.symbols());
     if (window == nullptr && packed == nullptr) {
       filters_ = staging_.stage({schedule, region.operands[1], planner.symbols()}, type_, 0, planner);
-      filter_matrices_ = filter_matrices(filters_, 1);
       weights_buffer_ = planner.shared_buffer();
       weights_ = planner.reserve_shared(element_count(filters_.extents) * tile_bytes_of(type_));
     }
@@ -71,7 +87,8 @@ class WindowTask final : public Task {
     }
     const int64_t most_pixels = divide_up(kWindowBlockElements, std::max<int64_t>(channels_, 1)) + kernel.back();
     block_pixels_ = round_up(even_part(width, most_pixels), strips_ != nullptr ? kStripPixels : 4);
-    worth_sharing_ = planner.threads_for(static_cast<double>(element_count(result) * (element_count(kernel) + 1))) > 1;
+    worth_sharing_ =
+        planner.threads_for(static_cast<double>(element_count(result) * (group_ * element_count(kernel) + 1))) > 1;
     taps_ = planner.reserve_for_worker(element_count(kernel) * static_cast<int64_t>(sizeof(Tap)));
     room_ = planner.reserve_for_worker(std::min(block_pixels_, width) * channels_ * tile_bytes_of(type_));
   }
@@ -80,7 +97,7 @@ class WindowTask final : public Task {
     staging_.run(context);
     const std::byte* weights = packed_;
     if (weights_buffer_ >= 0) {
-      pack_taps(filter_matrices_, type_, filters_.data(context.worker()), context.buffers[weights_buffer_] + weights_);
+      pack_taps(filters_, filters_.data(context.worker()), context.buffers[weights_buffer_] + weights_);
       weights = context.buffers[weights_buffer_] + weights_;
     }
     const int64_t blocks = divide_up(slides_.back().positions, block_pixels_);
@@ -134,7 +151,9 @@ class WindowTask final : public Task {
                   .lines = outer_taps(worker, line),
                   .tap_step = {slide.dilation * slide.step.input, slide.step.weight},
                   .pixel_step = slide.stride * slide.step.input,
-                  .channels = channels_};
+                  .channels = channels_,
+                  .group = group_,
+                  .turn_step = turn_step_};
     if (strips_ != nullptr && block.rows >= kStripPixels) {
       run.first = slide.tap_at(start, 0);
       run.pixels = block.rows;
@@ -170,6 +189,8 @@ class WindowTask final : public Task {
   Staging staging_;
   Strided image_;
   int64_t channels_;
+  int64_t group_ = 1;
+  int64_t turn_step_;
   const std::byte* packed_;
   Epilogue epilogue_;
   std::vector<Slide> slides_;
@@ -182,7 +203,6 @@ class WindowTask final : public Task {
 
   // Filters that are not constant are packed in each call.
   Strided filters_;
-  Matrices filter_matrices_;
   int weights_buffer_ = -1;
   int64_t weights_ = 0;
 };
@@ -194,12 +214,12 @@ Kernel compile_window(const KernelSource& source) {
   if (source.region.anchor->is<ir::Window>()) return kernel_of<WindowTask>("pooling across channels", source, packed);
   const DType type = working_type(source.region.anchor->dtype);
   if (const auto filters = ConstantOperand::find(source, type)) {
-    packed = filters->packed({kDepthwiseTaps}, element_count(filters->view().extents) * tile_bytes_of(type),
-                             [&](const std::byte* first, std::byte* target) {
-                               pack_taps(filter_matrices(filters->view(), 1), type, first, target);
-                             });
+    packed =
+        filters->packed({kDepthwiseTaps}, element_count(filters->view().extents) * tile_bytes_of(type),
+                        [&](const std::byte* first, std::byte* target) { pack_taps(filters->view(), first, target); });
   }
-  Kernel kernel = kernel_of<WindowTask>("depthwise", source, packed);
+  Kernel kernel = kernel_of<WindowTask>(
+      source.region.operands[1].shape[kChannelAxis] == 1 ? "depthwise" : "groups across channels", source, packed);
   kernel.packs_second_operand = packed != nullptr;
   return kernel;
 }

@@ -35,7 +35,7 @@ struct Power {
                           0.693147203F, 1.F)),
         rounded(rounded) {}
 
-  // For exponents from -127, which gives 0, to 127.
+  // For exponents from -127, which gives 0, to 128, which gives infinity.
   HWY_INLINE B flushed() const {
     const auto as_exponent = [](Vector bits) GLOWPLUG_INLINE {
       return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), bits)));
@@ -84,6 +84,13 @@ HWY_INLINE B sigmoid(const B& x) {
     return hn::MulAdd(hn::NegMulAdd(estimate, bottom, top), inverse, estimate);
   };
   return each(ratio, x, exp_of_negative(each([](Vector v) GLOWPLUG_INLINE { return hn::Or(v, splat(-0.F)); }, x)));
+}
+
+// x * sigmoid(x). Beyond the bounds the power is 0 or infinite.
+template <class B>
+HWY_INLINE B swish(const B& x) {
+  const Power<B> power = power_of_e(mul(at_most(at_least(x, -89.F), 88.F), -1.F));
+  return div(x, add(power.flushed(), 1.F));
 }
 
 // The chance that a standard normal variable exceeds x >= 0. The relative error is under 1e-5 up to x = 5, and further

@@ -85,9 +85,8 @@ struct Stretch {
 };
 
 // Calls visit(stretch) over the elements from `start` to `end`.
-template <class Visit>
+template <int kParts = 4, class Visit>
 HWY_INLINE void for_each_stretch(int64_t start, int64_t end, const Visit& visit) {
-  constexpr int kParts = 4;
   for (; start + kParts * kLanes <= end; start += kParts * kLanes) visit(Stretch<kParts>{start});
   for (; start < end; start += kLanes) visit(Stretch<1>{start, end - start});
 }

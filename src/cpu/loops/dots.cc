@@ -12,8 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace glowplug::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kAtOnce = 4;
-
 template <int kRows, int kColumns>
 HWY_INLINE void dot_tile(const PanelProduct& product, int64_t first_row, int64_t first_column) {
   RegisterTile<kRows, kColumns> tile;
@@ -39,17 +37,19 @@ HWY_INLINE void dot_tile(const PanelProduct& product, int64_t first_row, int64_t
   });
 }
 
-void multiply_by_dots(const PanelProduct& product) {
+template <int kRows, int kColumns>
+void dot_columns(const PanelProduct& product, int64_t column) {
   const int64_t rows = std::ssize(product.row_offsets);
-  const int64_t wide_end = product.columns / kAtOnce * kAtOnce;
-  for (int64_t column = 0; column < wide_end; column += kAtOnce) {
-    for (int64_t row = 0; row < rows; ++row) dot_tile<1, kAtOnce>(product, row, column);
-  }
-  for (int64_t column = wide_end; column < product.columns; ++column) {
-    int64_t row = 0;
-    for (; row + kAtOnce <= rows; row += kAtOnce) dot_tile<kAtOnce, 1>(product, row, column);
-    for (; row < rows; ++row) dot_tile<1, 1>(product, row, column);
-  }
+  int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows) dot_tile<kRows, kColumns>(product, row, column);
+  for (; row < rows; ++row) dot_tile<1, kColumns>(product, row, column);
+}
+
+void multiply_by_dots(const PanelProduct& product) {
+  int64_t column = 0;
+  for (; column + 4 <= product.columns; column += 4) dot_columns<2, 4>(product, column);
+  if (product.columns - column == 3) return dot_columns<3, 3>(product, column);
+  for (; column < product.columns; ++column) dot_columns<4, 1>(product, column);
 }
 
 }  // namespace

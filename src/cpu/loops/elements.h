@@ -24,6 +24,9 @@ ElementLoop scalar_loop(ir::ElementOp op, DType type);
 // Null where there is only a scalar loop.
 ElementLoop vector_loop(ir::ElementOp op, DType type);
 
+// x * sigmoid(x) in fp32.
+ElementLoop swish_loop();
+
 // The instruction set that the vector loops use on this processor.
 const char* vector_target_name();
 

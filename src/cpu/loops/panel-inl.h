@@ -95,6 +95,15 @@ HWY_INLINE std::array<const T*, kRows> rows_of(const PanelProduct& product, cons
   return left;
 }
 
+// As for a tap that lies outside the image at all of a tile's pixels.
+template <class Rows>
+HWY_INLINE bool are_zeros(const PanelProduct& product, const Rows& left) {
+  const auto is_zeros = [&](const void* row) {
+    return reinterpret_cast<uintptr_t>(row) - reinterpret_cast<uintptr_t>(product.zeros.data()) < product.zeros.size();
+  };
+  return std::apply([&](auto... rows) { return (is_zeros(rows) && ...); }, left);
+}
+
 // A tile's sums while they grow.
 template <class T, int kRows, int kVectors, bool kPrefetches>
 class TileSums {
@@ -122,7 +131,14 @@ class TileSums {
   }
 
   HWY_INLINE void add_segments(const PanelProduct& product, int64_t first_row) {
-    for (const Segment& segment : product.segments) add(rows_of<T, kRows>(product, segment, first_row), segment.length);
+    for (const Segment& segment : product.segments) {
+      const auto left = rows_of<T, kRows>(product, segment, first_row);
+      if (std::is_same_v<T, float> && HWY_UNLIKELY(are_zeros(product, left))) {
+        right_ = right_.from(segment.length);
+      } else {
+        add(left, segment.length);
+      }
+    }
   }
 
   HWY_INLINE void finish(const PanelProduct& product, int64_t first_row, int64_t first_column, int64_t columns) {

@@ -52,10 +52,11 @@ struct PanelProduct {
   int64_t columns = 0;
   Finish finish;
   Tile out;
-  const std::byte* next = nullptr;  // if the panels come from afar, the one that the next product starts with
-  std::byte* scratch = nullptr;     // for the loops that copy their operands
-  bool streams = false;             // `out` and the last addend are too large to be in the cache
-  const Coding* coding = nullptr;   // of `right`, for the loop that decodes it
+  const std::byte* next = nullptr;   // if the panels come from afar, the one that the next product starts with
+  std::byte* scratch = nullptr;      // for the loops that copy their operands
+  bool streams = false;              // `out` and the last addend are too large to be in the cache
+  const Coding* coding = nullptr;    // of `right`, for the loop that decodes it
+  std::span<const std::byte> zeros;  // where the segments lie that add nothing
 
   template <class T>
   const T* start_of(const Segment& segment, int64_t row) const {

@@ -62,13 +62,24 @@ HWY_INLINE Bundle<kParts> apply(const Bundle<kParts>& x) {
     return each([](Vector part) GLOWPLUG_INLINE { return apply<kOp>(part); }, x);
 }
 
+template <int kParts, class Function>
+HWY_INLINE void apply_to_tile(Tile in, Tile out, int64_t rows, int64_t columns, const Function& function) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* x = in.row<float>(row);
+    float* y = out.row<float>(row);
+    for_each_stretch<kParts>(0, columns, [&](auto at) GLOWPLUG_INLINE { at.write(function(at.read(x)), y); });
+  }
+}
+
 template <ir::ElementOp kOp>
 void unary(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row) {
-    const float* x = operands[0].row<float>(row);
-    float* y = out.row<float>(row);
-    for_each_stretch(0, columns, [&](auto at) GLOWPLUG_INLINE { at.write(apply<kOp>(at.read(x)), y); });
-  }
+  // GELU's two polynomials follow one another, and it takes more vectors to fill their wait.
+  constexpr int kParts = kOp == kGelu && HWY_TARGET == HWY_AVX2 ? 8 : 4;
+  apply_to_tile<kParts>(*operands, out, rows, columns, [](const auto& x) GLOWPLUG_INLINE { return apply<kOp>(x); });
+}
+
+void apply_swish(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
+  apply_to_tile<4>(*operands, out, rows, columns, [](const auto& x) GLOWPLUG_INLINE { return swish(x); });
 }
 
 HWY_INLINE bool all_between(Vector x, int64_t count, float low, float high) {
@@ -228,6 +239,9 @@ namespace glowplug::cpu {
 
 HWY_EXPORT(target_name);
 const char* vector_target_name() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+
+HWY_EXPORT(apply_swish);
+ElementLoop swish_loop() { return HWY_DYNAMIC_POINTER(apply_swish); }
 
 HWY_EXPORT(vector_loop);
 HWY_EXPORT(int32_loop);

@@ -15,6 +15,20 @@ HWY_BEFORE_NAMESPACE();
 namespace glowplug::cpu::HWY_NAMESPACE {
 namespace {
 
+// Calls add(weights) for each turn.
+template <class Registers, class Add>
+HWY_INLINE void take_turns(const WindowRun& run, Registers& tile, const Add& add) {
+  const float* weights = reinterpret_cast<const float*>(run.weights);
+  for (int64_t left = run.group;; weights += run.turn_step) {
+    add(weights);
+    if (HWY_LIKELY(--left == 0)) return;
+    const auto lanes = hn::Iota(kIntegers, 0);
+    const auto in_group = hn::Set(kIntegers, static_cast<int32_t>(run.group - 1));
+    const auto before = hn::IndicesFromVec(kFloats, hn::BitwiseIfThenElse(in_group, hn::Add(lanes, in_group), lanes));
+    tile.for_each([&](Vector& sum, int, int) GLOWPLUG_INLINE { sum = hn::TableLookupLanes(sum, before); });
+  }
+}
+
 // kWhole says that the last vector is not partial.
 template <WindowKind kKind, int kPixels, int kVectors, bool kWhole>
 HWY_INLINE void slide_tile(const WindowRun& run, int64_t first_pixel, int64_t first_channel) {
@@ -23,21 +37,22 @@ HWY_INLINE void slide_tile(const WindowRun& run, int64_t first_pixel, int64_t fi
   const int64_t start = run.first.input + first_pixel * run.pixel_step + first_channel;
   RegisterTile<kPixels, kVectors> tile;
   tile.fill(splat(kKind == WindowKind::kMax ? -kInfinity : 0));
-  for (const Tap& line : run.lines) {
-    Tap tap{start + line.input, run.first.weight + first_channel + line.weight};
-    for (int64_t left = run.line_length; left > 0; --left) {
-      tile.for_each([&](Vector& sum, int pixel, int vector) GLOWPLUG_INLINE {
-        const Vector x = load(origin + tap.input + pixel * run.pixel_step + vector * kLanes, count);
-        if constexpr (kKind == WindowKind::kWeightedSum) {
-          sum = hn::MulAdd(x, load(reinterpret_cast<const float*>(run.weights) + tap.weight + vector * kLanes, count),
-                           sum);
-        } else {
-          sum = kKind == WindowKind::kMax ? maximum(sum, x) : hn::Add(sum, x);
-        }
-      });
-      tap = {tap.input + run.tap_step.input, tap.weight + run.tap_step.weight};
+  take_turns(run, tile, [&](const float* weights) GLOWPLUG_INLINE {
+    for (const Tap& line : run.lines) {
+      Tap tap{start + line.input, run.first.weight + first_channel + line.weight};
+      for (int64_t left = run.line_length; left > 0; --left) {
+        tile.for_each([&](Vector& sum, int pixel, int vector) GLOWPLUG_INLINE {
+          const Vector x = load(origin + tap.input + pixel * run.pixel_step + vector * kLanes, count);
+          if constexpr (kKind == WindowKind::kWeightedSum) {
+            sum = hn::MulAdd(x, load(weights + tap.weight + vector * kLanes, count), sum);
+          } else {
+            sum = kKind == WindowKind::kMax ? maximum(sum, x) : hn::Add(sum, x);
+          }
+        });
+        tap = {tap.input + run.tap_step.input, tap.weight + run.tap_step.weight};
+      }
     }
-  }
+  });
   if (kKind == WindowKind::kSum && run.kind == WindowKind::kMean) {
     const Vector taps = splat(static_cast<float>(run.lines.size() * run.line_length));
     tile.for_each([&](Vector& sum, int, int) GLOWPLUG_INLINE { sum = hn::Div(sum, taps); });
@@ -68,23 +83,24 @@ HWY_INLINE void slide_strip(const WindowRun& run, int64_t pixel, int64_t channel
   RegisterTile<kStripPixels, 1> tile;
   tile.fill(splat(0));
   const int64_t step = run.tap_step.input;
-  for (const Tap& line : run.lines) {
-    Bundle<kTaps> weights;
-    GLOWPLUG_UNROLL
-    for (int tap = 0; tap < kTaps; ++tap) {
-      weights.parts[tap] =
-          load(reinterpret_cast<const float*>(run.weights) + line.weight + channel + tap * run.tap_step.weight);
+  take_turns(run, tile, [&](const float* filters) GLOWPLUG_INLINE {
+    for (const Tap& line : run.lines) {
+      Bundle<kTaps> weights;
+      GLOWPLUG_UNROLL
+      for (int tap = 0; tap < kTaps; ++tap) {
+        weights.parts[tap] = load(filters + line.weight + channel + tap * run.tap_step.weight);
+      }
+      int64_t position = run.first.input + line.input + pixel * run.pixel_step + channel;
+      _Pragma("GCC unroll 32") for (int x = 0; x < (kStripPixels - 1) * kStride + kTaps; ++x, position += step) {
+        if (!kInside && (x < begin || x >= end)) continue;
+        const Vector input = load(reinterpret_cast<const float*>(run.input) + position);
+        tile.for_each([&](Vector& sum, int place, int) GLOWPLUG_INLINE {
+          const int tap = x - place * kStride;
+          if (tap >= 0 && tap < kTaps) sum = hn::MulAdd(input, weights.parts[tap], sum);
+        });
+      }
     }
-    int64_t position = run.first.input + line.input + pixel * run.pixel_step + channel;
-    _Pragma("GCC unroll 32") for (int x = 0; x < (kStripPixels - 1) * kStride + kTaps; ++x, position += step) {
-      if (!kInside && (x < begin || x >= end)) continue;
-      const Vector input = load(reinterpret_cast<const float*>(run.input) + position);
-      tile.for_each([&](Vector& sum, int place, int) GLOWPLUG_INLINE {
-        const int tap = x - place * kStride;
-        if (tap >= 0 && tap < kTaps) sum = hn::MulAdd(input, weights.parts[tap], sum);
-      });
-    }
-  }
+  });
   tile.finish(run.finish, run.out, pixel, channel, kLanes);
 }
 
@@ -126,6 +142,9 @@ StripLoop strip_loop(int64_t line_length, int64_t stride, int64_t channels) {
     default: return nullptr;
   }
 }
+
+// Wider groups fill the vectors of a product.
+bool can_mix_channels(int64_t group) { return group > 0 && kLanes / 2 % group == 0; }
 
 void slide_floats(const WindowRun& run) {
   if (run.kind == WindowKind::kWeightedSum) return slide<WindowKind::kWeightedSum>(run);
@@ -192,6 +211,9 @@ HWY_EXPORT(strip_loop);
 StripLoop strip_loop(int64_t line_length, int64_t stride, int64_t channels) {
   return HWY_DYNAMIC_DISPATCH(strip_loop)(line_length, stride, channels);
 }
+
+HWY_EXPORT(can_mix_channels);
+bool can_mix_channels(int64_t group) { return HWY_DYNAMIC_DISPATCH(can_mix_channels)(group); }
 
 HWY_EXPORT(slide_floats);
 WindowLoop window_loop(DType type) {

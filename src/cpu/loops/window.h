@@ -5,7 +5,7 @@
 #include "core/dtype.h"
 #include "cpu/loops/finish.h"
 
-// The inner loop of pooling and of depthwise convolution, over adjacent channels.
+// The inner loop of pooling, and of convolution that is depthwise or has narrow groups, over adjacent channels.
 namespace glowplug::cpu {
 
 enum class WindowKind : uint8_t { kWeightedSum, kSum, kMean, kMax };
@@ -28,12 +28,19 @@ struct WindowRun {
   int64_t pixels = 0;
   int64_t pixel_step = 0;
   int64_t channels = 0;
+  // Channels that a convolution mixes. It takes a turn for each, with weights of its own. Before a turn, each sum moves
+  // to the next channel of its group.
+  int64_t group = 1;
+  int64_t turn_step = 0;  // of the weights
   Finish finish;
   Tile out;              // a row for each pixel
   bool streams = false;  // the input is too large to be in the cache
 };
 
 using WindowLoop = void (*)(const WindowRun& run);
+
+// Whether the fp32 loops can mix groups of this many channels.
+bool can_mix_channels(int64_t group);
 
 // For a working type.
 WindowLoop window_loop(DType type);

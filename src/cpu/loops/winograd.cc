@@ -43,16 +43,29 @@ HWY_INLINE Bundle<kResultSide> results_of(const Bundle<kPatchSide>& terms) {
           plus(plus(infinite, kNear * kNear, near_sum), kFar * kFar, far_sum)};
 }
 
-// Transforms each line of a square, and then each column of the outcome.
+template <int kIn, class Read>
+HWY_INLINE Bundle<kIn> read_line(const Read& read, int y) {
+  Bundle<kIn> line;
+  GLOWPLUG_UNROLL
+  for (int x = 0; x < kIn; ++x) line.parts[x] = read(y * kIn + x);
+  return line;
+}
+
 template <int kIn, int kOut, Bundle<kOut> (*kTransform)(const Bundle<kIn>&), class Read, class Write>
-HWY_INLINE void transform_square(const Read& read, const Write& write) {
+HWY_INLINE void transform_line(const Read& read, const Write& write) {
+  const Bundle<kOut> transformed = kTransform(read_line<kIn>(read, 0));
+  GLOWPLUG_UNROLL
+  for (int x = 0; x < kOut; ++x) write(transformed.parts[x], 0, x);
+}
+
+// Transforms each line of a square, and then each column of the outcome.
+template <bool kIsSquare, int kIn, int kOut, Bundle<kOut> (*kTransform)(const Bundle<kIn>&), class Read, class Write>
+HWY_INLINE void transform(const Read& read, const Write& write) {
+  if constexpr (!kIsSquare) return transform_line<kIn, kOut, kTransform>(read, write);
   std::array<Bundle<kIn>, kOut> columns;
   GLOWPLUG_UNROLL
   for (int y = 0; y < kIn; ++y) {
-    Bundle<kIn> line;
-    GLOWPLUG_UNROLL
-    for (int x = 0; x < kIn; ++x) line.parts[x] = read(y * kIn + x);
-    const Bundle<kOut> transformed = kTransform(line);
+    const Bundle<kOut> transformed = kTransform(read_line<kIn>(read, y));
     GLOWPLUG_UNROLL
     for (int x = 0; x < kOut; ++x) columns[x].parts[y] = transformed.parts[x];
   }
@@ -64,38 +77,36 @@ HWY_INLINE void transform_square(const Read& read, const Write& write) {
   }
 }
 
-template <int kIn, Bundle<kPatchSide> (*kTransform)(const Bundle<kIn>&), class Source>
-HWY_INLINE void write_terms(const Source& source, Tile terms, int64_t channels) {
+template <bool kIsSquare, int kIn, Bundle<kPatchSide> (*kTransform)(const Bundle<kIn>&)>
+void write_terms(const Patch& source, Tile terms, int64_t channels) {
   for_each_vector(channels, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
-    transform_square<kIn, kPatchSide, kTransform>(
-        [&](int index) GLOWPLUG_INLINE { return load(source(index) + at, count); },
+    transform<kIsSquare, kIn, kPatchSide, kTransform>(
+        [&](int index) GLOWPLUG_INLINE { return load(source[index] + at, count); },
         [&](Vector term, int y, int x)
             GLOWPLUG_INLINE { store(term, terms.row<float>(y * kPatchSide + x) + at, count); });
   });
 }
 
-void transform_filters(Tile taps, Tile terms, int64_t channels) {
-  write_terms<3, filter_terms>([&](int tap) { return taps.row<float>(tap); }, terms, channels);
-}
-
-void transform_patch(const Patch& pixels, Tile terms, int64_t channels) {
-  write_terms<kPatchSide, patch_terms>([&](int pixel) { return pixels[pixel]; }, terms, channels);
-}
-
-bool transform_results(Tile terms, Tile lines, int64_t channels) {
+template <bool kIsSquare>
+bool transform_results(Tile terms, Grid results, int64_t channels) {
   Vector flaws = splat(0);  // a finite number minus itself has no bits set
   for_each_vector(channels, [&](int64_t at, int64_t count) GLOWPLUG_INLINE {
-    transform_square<kPatchSide, kResultSide, results_of>(
+    transform<kIsSquare, kPatchSide, kResultSide, results_of>(
         [&](int term) GLOWPLUG_INLINE { return load(terms.row<float>(term) + at, count); },
         [&](Vector result, int y, int x) GLOWPLUG_INLINE {
-          store(result, lines.row<float>(y) + x * channels + at, count);
+          std::byte* pixel = results.data + y * results.row_stride + x * results.column_stride;
+          store(result, reinterpret_cast<float*>(pixel) + at, count);
           flaws = hn::Or(flaws, hn::Sub(result, result));
         });
   });
   return hn::AllFalse(kFloats, hn::IsNaN(flaws));
 }
 
-WinogradLoops winograd_loops() { return {transform_filters, transform_patch, transform_results}; }
+template <bool kIsSquare>
+constexpr WinogradLoops kLoops = {write_terms<kIsSquare, kResultSide, filter_terms>,
+                                  write_terms<kIsSquare, kPatchSide, patch_terms>, transform_results<kIsSquare>};
+
+WinogradLoops winograd_loops(int64_t terms) { return terms == kPatchSide ? kLoops<false> : kLoops<true>; }
 
 }  // namespace
 }  // namespace glowplug::cpu::HWY_NAMESPACE
@@ -105,7 +116,7 @@ HWY_AFTER_NAMESPACE();
 namespace glowplug::cpu {
 
 HWY_EXPORT(winograd_loops);
-WinogradLoops winograd_loops() { return HWY_DYNAMIC_DISPATCH(winograd_loops)(); }
+WinogradLoops winograd_loops(int64_t terms) { return HWY_DYNAMIC_DISPATCH(winograd_loops)(terms); }
 
 }  // namespace glowplug::cpu
 #endif

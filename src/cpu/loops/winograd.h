@@ -4,23 +4,25 @@
 
 #include "cpu/loops/tile.h"
 
-// Winograd's transforms for 3x3 filters, across adjacent fp32 channels. A patch of 5x5 pixels gives 3x3 results with
-// 25 multiplications where the direct sum takes 81. Transformed values are a tile with a row for each of the 25 terms.
+// Winograd's transforms for 3 taps, across adjacent fp32 channels. A line of 5 pixels gives 3 results with 5
+// multiplications where the direct sum takes 9, and a square of 5x5 gives 3x3 with 25 in place of 81. Transformed
+// values are a tile with a row for each term.
 namespace glowplug::cpu {
 
 inline constexpr int kPatchSide = 5;
-inline constexpr int kPatchTerms = kPatchSide * kPatchSide;
 inline constexpr int kResultSide = 3;
 
-using Patch = std::array<const float*, kPatchTerms>;
+// Pixels or taps, line by line.
+using Patch = std::array<const float*, size_t{kPatchSide} * kPatchSide>;
 
 struct WinogradLoops {
-  void (*transform_filters)(Tile taps, Tile terms, int64_t channels);  // `taps` has a row for each of the nine
+  void (*transform_filters)(const Patch& taps, Tile terms, int64_t channels);
   void (*transform_patch)(const Patch& pixels, Tile terms, int64_t channels);
-  // `lines` has a row for each line of results, whose pixels are adjacent. False if a result is not finite.
-  bool (*transform_results)(Tile terms, Tile lines, int64_t channels);
+  // A line's results are the first row of the grid. False if one is not finite.
+  bool (*transform_results)(Tile terms, Grid results, int64_t channels);
 };
 
-WinogradLoops winograd_loops();
+// For a line or a square, by its number of terms.
+WinogradLoops winograd_loops(int64_t terms);
 
 }  // namespace glowplug::cpu

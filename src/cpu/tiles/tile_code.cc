@@ -128,6 +128,7 @@ class Translator {
       const int negative_side = at(x).by_column ? spread(value_of(step.arguments[1])) : value_of(step.arguments[1]);
       return emit({.kind = Kind::kChain, .arguments = {negative_side, x}, .links = {LinkOp::kWhereNegative}});
     }
+    if (const std::optional<int> x = swish_operand(step)) return call(swish_loop(), {value_of(*x)}, step.dtype);
     std::vector<int> arguments;
     for (const int argument : step.arguments) arguments.push_back(value_of(argument));
     return step.op == ir::ElementOp::kCast ? cast(arguments[0], step.dtype) : apply(step.op, arguments, step.dtype);
@@ -140,6 +141,15 @@ class Translator {
     if (test.kind != StepKind::kApply || test.op != ir::ElementOp::kLess) return false;
     const ir::Step& bound = source_.steps[test.arguments[1]];
     return test.arguments[0] == step.arguments[2] && bound.kind == StepKind::kLiteral && bound.literal.float_at(0) == 0;
+  }
+
+  // The x of x * sigmoid(x).
+  std::optional<int> swish_operand(const ir::Step& step) const {
+    if (step.op != ir::ElementOp::kMul || step.dtype != DType::kFloat32) return {};
+    const auto [x, gate] = std::ranges::minmax(step.arguments);
+    const ir::Step& sigmoid = source_.steps[gate];
+    const bool gates_x = sigmoid.kind == StepKind::kApply && sigmoid.op == ir::ElementOp::kSigmoid;
+    return gates_x && sigmoid.arguments[0] == x ? std::optional(x) : std::nullopt;
   }
 
   int call(ElementLoop loop, const std::vector<int>& arguments, DType result) {

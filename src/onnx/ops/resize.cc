@@ -181,6 +181,11 @@ void resize(Lowering& c) {
 
   for (const Stretch& s : stretches) c.expect_not_negative("the size of the output", s.to);
   if (mode == "nearest") x = repeat_elements(c, x, stretches);
+  // Picking along an inner axis costs the most for each element, so it comes while there are the fewest.
+  std::ranges::sort(stretches, {}, [&](const Stretch& s) {
+    const bool grows = c.assume.example(s.to) > c.assume.example(s.from);
+    return std::pair(grows, grows ? -s.axis : s.axis);
+  });
   for (const Stretch& s : stretches) {
     x = mode == "nearest" ? nearest(c, x, s) : interpolate(c, x, s, mode == "cubic");
   }

@@ -10,6 +10,7 @@ ir::Value expand_power(Rewriter& rewriter, ir::Value node);
 ir::Value join_rotation(Rewriter& rewriter, ir::Value node);
 ir::Value raise_gelu(Rewriter& rewriter, ir::Value node);
 ir::Value raise_norm(Rewriter& rewriter, ir::Value node);
+ir::Value repeat_channels(Rewriter& rewriter, ir::Value node);
 ir::Value unflatten_transpose(Rewriter& rewriter, ir::Value node);
 
 // Not part of `simplify`: only for providers that ask for it.

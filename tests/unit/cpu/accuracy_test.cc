@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/loops/amx.h"
 #include "cpu/provider.h"
 #include "ir/interpreter.h"
 #include "support/compare.h"
@@ -48,46 +49,69 @@ TEST(Accuracy, SubnormalWeightsCountUnlessOthersDwarfThem) {
   EXPECT_EQ(first_result(1), 0);
 }
 
-constexpr int64_t kSide = 11;
-constexpr int64_t kResults = kSide - 2;
+TEST(Accuracy, SwishIsCloseEverywhere) {
+  const auto provider = make_provider({1});
+  for (const testing::Fill& fill : {testing::normal(0, 25), testing::edge_values()}) {
+    const auto build = [&](CaseBuilder& b) -> Values {
+      const ir::Value x = b.data({4001}, fill);
+      return {b.map(ir::ElementOp::kMul, {b.map(ir::ElementOp::kSigmoid, {x}), x})};
+    };
+    const testing::CompiledCase compiled(*provider, {.build = build}, {}, true);
+    const std::vector<Tensor> inputs = compiled.make_inputs({}, 0);
+    const std::vector<Tensor> outputs = compiled.make_outputs({});
+    compiled.engine().run({{}, inputs, outputs});
+    EXPECT_EQ(testing::difference(outputs[0], ir::interpret(compiled.graph(), inputs, {})[0], {4e-7, true}),
+              std::nullopt);
+  }
+}
 
-// One output of a 3x3 convolution, summed term by term in type T.
+constexpr int64_t kResults = 15;
+
+// One output of a convolution, summed term by term in type T.
 template <class T>
 T plain_sum(const Tensor& image, const Tensor& filters, int64_t index) {
-  const int64_t channels = image.extents()[1];
-  const float* filter = &filters.as<float>()[index / (kResults * kResults) * channels * 9];
-  const float* corner = &image.as<float>()[index / kResults % kResults * kSide + index % kResults];
+  const int64_t height = image.extents()[2];
+  const int64_t width = image.extents()[3];
+  const int64_t down = filters.extents()[2];
+  const int64_t across = filters.extents()[3];
+  const int64_t depth = image.extents()[1] * down * across;
+  const float* filter = &filters.as<float>()[index / (kResults * kResults) * depth];
+  const float* corner = &image.as<float>()[index / kResults % kResults * width + index % kResults];
   T sum = 0;
-  for (int64_t k = 0; k < channels * 9; ++k) {
-    sum = std::fma(T{filter[k]}, T{corner[(k / 9 * kSide + k / 3 % 3) * kSide + k % 3]}, sum);
+  for (int64_t k = 0; k < depth; ++k) {
+    sum =
+        std::fma(T{filter[k]}, T{corner[(k / (down * across) * height + k / across % down) * width + k % across]}, sum);
   }
   return sum;
 }
 
 TEST(Accuracy, WinogradHasUnderTwiceTheErrorOfAPlainSum) {
-  for (const int64_t channels : {16, 64, 200}) {
+  for (const Extents& shape :
+       {Extents{80, 16, 3, 3}, {80, 64, 3, 3}, {80, 200, 3, 3}, {80, 16, 5, 5}, {80, 32, 1, 3}, {80, 32, 11, 1}}) {
+    if (shape[2] != shape[3] && amx_loop(DType::kFloat32, false)) continue;
     Tensor filters;
     const auto build = [&](CaseBuilder& b) -> Values {
-      const ir::Value weights = b.weights({80, channels, 3, 3});
+      const ir::Value weights = b.weights(shape);
       filters = ir::evaluate_constant(weights);
-      const ir::Value image = b.data({1, channels, kSide, kSide}, testing::normal(0.5));
+      const ir::Value image =
+          b.data({1, shape[1], kResults + shape[2] - 1, kResults + shape[3] - 1}, testing::normal(0.5));
       return {b.convolution(image, weights, {{{1, 1}, {1, 1}, {0, 0}}, 1}, {kResults, kResults})};
     };
     const auto provider = make_provider({1});
     const testing::CompiledCase compiled(*provider, {.build = build}, {}, true);
-    ASSERT_EQ(compiled.engine().kernels().back().tactic, "Winograd");
+    ASSERT_THAT(compiled.engine().kernels().back().tactic, ::testing::StartsWith("Winograd")) << to_string(shape);
     const std::vector<Tensor> inputs = compiled.make_inputs({}, 0);
     const std::vector<Tensor> outputs = compiled.make_outputs({});
     compiled.engine().run({{}, inputs, outputs});
 
     double our_squares = 0;
     double plain_squares = 0;
-    for (int64_t index = 0; index < outputs[0].size(); ++index) {
+    for (int64_t index = 0; index < outputs[0].size(); index += 7) {
       const auto exact = plain_sum<double>(inputs[0], filters, index);
       our_squares += std::pow(outputs[0].float_at(index) - exact, 2);
       plain_squares += std::pow(plain_sum<float>(inputs[0], filters, index) - exact, 2);
     }
-    EXPECT_LT(std::sqrt(our_squares / plain_squares), 2) << channels << " channels";
+    EXPECT_LT(std::sqrt(our_squares / plain_squares), 2) << to_string(shape);
   }
 }
 

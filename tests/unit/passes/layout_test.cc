@@ -66,6 +66,16 @@ TEST_F(LayoutTest, ChannelsStayInnermostBetweenConvolutions) {
   EXPECT_THAT(stores(2).at(0).strides, ElementsAre(60, 30, 6, 1));
 }
 
+TEST_F(LayoutTest, AnImageThatIsEnlargedIntoAnOutputTakesItsOrderFirst) {
+  using enum ir::Coordinate::Source;
+  const Shape shape{1, 8, 5, 60};
+  const ir::Value columns = builder.broadcast(input({60}, DType::kInt64), shape);
+  const ir::Value wide = builder.gather(convolve(input({1, 4, 5, 6}), 8), {columns},
+                                        {{{kAxis, 0}, {kAxis, 1}, {kAxis, 2}, {kIndices, 0}}}, shape);
+  ASSERT_THAT(kernels({map(Op::kExp, wide)}), ElementsAre("copy", "convolution", "gather+exp"));
+  EXPECT_THAT(stores(1).at(0).strides, ElementsAre(0, 30, 6, 1));
+}
+
 TEST_F(LayoutTest, ChannelsArePaddedToTheProvidersMultiple) {
   rules.channel_multiple = 4;
   ASSERT_EQ(kernels({convolve(input({rows, 3, 5, 6}), 8)}).size(), 2);

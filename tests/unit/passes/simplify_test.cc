@@ -45,6 +45,17 @@ TEST_F(Simplify, ExpandsPowers) {
   EXPECT_EQ(count(map(kPow, edges, number(2.5)), "pow"), 1);
 }
 
+TEST_F(Simplify, MakesAFewFiltersForEachChannelDepthwise) {
+  const auto groups_with = [&](int64_t filters) {
+    const ir::Graph graph = simplified(
+        {builder.convolution(input({batch, 3, length}), weights({filters, 1, 3}), {{{1}, {1}, {1}}, 3}, {length})});
+    return graph.outputs[0]->as<ir::Convolution>()->groups;
+  };
+  EXPECT_EQ(groups_with(6), 6);
+  EXPECT_EQ(groups_with(12), 12);
+  EXPECT_EQ(groups_with(48), 3);
+}
+
 TEST_F(Simplify, RaisesGeluInAnyOrder) {
   Value y = map(kMul, x, number(3));
   Value half = number(0.5);

@@ -75,10 +75,12 @@ Forest from_named_nodes(const Node& node) {
   const Column numbers(node, "nodes_nodeids");
   Forest forest{.forks = std::vector<Forest::Fork>(branches.size())};
   std::vector<std::array<int64_t, 3>> names;  // the tree, the number, and the row
+  names.reserve(branches.size());
   std::set<int64_t> seen;
   for (int64_t row = 0; row < branches.size(); ++row) {
-    if (seen.insert(trees[row]).second) forest.roots.push_back(row);
-    names.push_back({trees[row], numbers[row], row});
+    const int64_t tree = trees[row];
+    if ((row == 0 || tree != names.back()[0]) && seen.insert(tree).second) forest.roots.push_back(row);
+    names.push_back({tree, numbers[row], row});
   }
   if (!std::ranges::is_sorted(names)) std::ranges::sort(names);
   size_t tree_start = 0;
@@ -110,6 +112,7 @@ Forest from_named_nodes(const Node& node) {
   const Column voters(node, kind + "nodeids");
   const Column targets(node, kind + "ids");
   const Column weights(node, kind + (node.has(kind + "weights_as_tensor") ? "weights_as_tensor" : "weights"));
+  forest.votes.reserve(targets.size());
   for (int64_t i = 0; i < targets.size(); ++i)
     forest.votes.push_back({row_of(voting_trees[i], voters[i]), targets[i], weights.real(i)});
   return forest;
