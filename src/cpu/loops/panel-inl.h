@@ -38,6 +38,9 @@ HWY_INLINE Vector add_integers(Vector sum, hn::Vec<decltype(kIntegers)> terms) {
   return sum;
 }
 
+// Stands for int8 where there is no VNNI.
+using SmallByte = uint8_t;
+
 template <class T>
 HWY_INLINE Vector multiply_add(const T* left, Vector right, Vector sum) {
   const hn::Repartition<T, Floats> narrow;
@@ -52,10 +55,14 @@ HWY_INLINE Vector multiply_add(const T* left, Vector right, Vector sum) {
   } else {
     const hn::Repartition<uint8_t, Floats> bytes;
     const auto biased = hn::Xor(hn::BitCast(bytes, splat_bundle(left)), hn::Set(bytes, kByteBias));
-    const auto weights = hn::BitCast(narrow, right);
-    if constexpr (HWY_TARGET <= HWY_AVX3_DL) {
-      sum = hn::BitCast(kFloats, hn::SumOfMulQuadAccumulate(kIntegers, biased, weights, hn::BitCast(kIntegers, sum)));
-      asm("" : "+v"(sum.raw));  // as in add_integers
+    const auto weights = hn::BitCast(hn::RebindToSigned<decltype(bytes)>(), right);
+    if constexpr (std::is_same_v<T, int8_t>) {
+      // Highway's targets with this instruction leave out Cascade Lake, and every processor without AVX-512.
+#if HWY_TARGET == HWY_AVX2
+      asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(biased.raw), "x"(weights.raw));
+#else
+      asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(biased.raw), "v"(weights.raw));
+#endif
       return sum;
     } else {
       const hn::Repartition<int16_t, Floats> shorts;

@@ -86,10 +86,13 @@ inline int64_t rows_in_lane(DType type) { return std::max(32 / bits_of(type), 1)
 std::optional<PanelLoop> bf16_panel_loop();
 
 // None unless the processor has VNNI. That takes one operand unsigned, so the loop adds kByteBias to each left element.
-std::optional<PanelLoop> int8_panel_loop();
+std::optional<PanelLoop> vnni512_panel_loop();
+std::optional<PanelLoop> vnni256_panel_loop();
+inline std::optional<PanelLoop> int8_panel_loop() { return vnni512_panel_loop().or_else(vnni256_panel_loop); }
 inline constexpr int32_t kByteBias = 128;
 
-// The same for AVX2, which first adds two products in 16 bits. That is exact for right elements up to this magnitude.
+// The same for plain AVX2, which first adds two products in 16 bits. That is exact for right elements up to this
+// magnitude.
 std::optional<PanelLoop> small_byte_panel_loop();
 inline constexpr int kLargestSmallByte = 64;
 
