@@ -14,7 +14,7 @@ constexpr int64_t kAmxStreamingBytes = 1 << 20;
 
 void GemmProblem::take_right(const ir::Schedule& schedule, const ir::Region& region, int column_axis_of_right,
                              Planner& planner) {
-  if (packed == nullptr) type = working_type(region.anchor->dtype);
+  if (packed == nullptr) type = panel_type(*region.anchor);
   unpacked = {schedule, region.operands[1], planner.symbols()};
   if (packed == nullptr && !coded) unpacked = staging.stage(unpacked, type, column_axis_of_right, planner);
   unpacked.dtype = type;
@@ -62,15 +62,17 @@ GemmTask::Route GemmTask::choose_route() const {
     return is_thin ? Route::kCoded : Route::kDecodedAsNeeded;
   }
   if (suits_dots(right, problem_.type, rows)) return Route::kDots;
-  const bool readable =
-      right.column_stride == 1 && right.depth.is_one_run() && right.columns % layout_.loop().lanes == 0;
+  const bool readable = right.bundle == 1 && right.column_stride == 1 && right.depth.is_one_run() &&
+                        right.columns % layout_.loop().lanes == 0;
   return readable && rows <= kLeastBlockRows ? Route::kInPlace : Route::kPackedAsNeeded;
 }
 
 Blocking GemmTask::choose_blocking() const {
   Blocking blocking =
       problem_.on_amx ? *problem_.on_amx : vector_blocking(problem_.sizes, !copies_panels(), weights_stay_);
-  if (route_ == Route::kDots || route_ == Route::kCoded) blocking.chunk_depth = problem_.sizes.depth;
+  const bool bundles_now = route_ == Route::kPackedAsNeeded && problem_.right.bundle > 1;
+  if (route_ == Route::kDots || route_ == Route::kCoded || bundles_now)
+    blocking.chunk_depth = std::max<int64_t>(problem_.sizes.depth, 1);
   if (problem_.coded) blocking.chunk_depth = round_up(blocking.chunk_depth, problem_.coded->coding.in_word());
   return blocking;
 }

@@ -96,6 +96,12 @@ bool ConstantOperand::has_small_bytes() const {
   return *store_->packed(constant_, {kSmallBytes, 0}, 1, decide) != std::byte{0};
 }
 
+DType panel_type(const ir::Node& anchor) {
+  const DType operand = anchor.operands[1]->dtype;
+  const DType type = working_type(anchor.dtype);
+  return type == DType::kInt32 && (bits_of(operand) < 16 || operand == DType::kInt16) ? DType::kInt16 : type;
+}
+
 DType packed_type(const KernelSource& source) {
   const ir::Region& region = source.region;
   const ir::Node& anchor = *region.anchor;
@@ -109,7 +115,7 @@ DType packed_type(const KernelSource& source) {
     const auto weights = ConstantOperand::find(source, operand);
     if (int8_panel_loop() || (small_byte_panel_loop() && weights && weights->has_small_bytes())) return DType::kInt8;
   }
-  return type == DType::kInt32 && (bits_of(operand) < 16 || operand == DType::kInt16) ? DType::kInt16 : type;
+  return panel_type(anchor);
 }
 
 std::string packed_tactic(const ConstantOperand& weights) {

@@ -20,7 +20,9 @@ struct Matrices {
   int64_t bundle = 1;  // rows that share a lane
   int64_t run = 1;     // each run of this many rows starts a new bundle
 
-  int64_t packed_rows() const { return bundle == 1 ? depth.size() : depth.size() / run * divide_up(run, bundle); }
+  int64_t packed_rows() const {
+    return bundle == 1 || run == 0 ? depth.size() : depth.size() / run * divide_up(run, bundle);
+  }
 };
 
 // Copies rows [first_row, first_row + rows) of the columns from `first` on to `out`, and zeroes the rest of each row.
@@ -53,7 +55,7 @@ class PanelLayout {
     return finish;
   }
 
-  // Packs the part of a matrix whose first column is at `first`, from row `first_row` on.
+  // Packs the part of a matrix whose first column is at `first`, from row `first_row` on, which is 0 for bundles.
   void pack(const Matrices& matrices, const std::byte* first, std::byte* packed, int64_t first_row = 0) const;
 
  private:
@@ -89,7 +91,8 @@ class ConstantOperand {
   Strided view_;
 };
 
-// The type in which the operands of a Product or Convolution are multiplied if the second is a constant.
+// The type in which the operands of a Product or Convolution are multiplied, and the same if the second is a constant.
+DType panel_type(const ir::Node& anchor);
 DType packed_type(const KernelSource& source);
 
 // The end of the name of a tactic that packs these weights.

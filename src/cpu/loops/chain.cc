@@ -1,14 +1,20 @@
 #include "cpu/loops/chain.h"
 
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/loops/chain.cc"
 #include <hwy/foreach_target.h>
 
-#include "cpu/loops/vectors-inl.h"
+#include "cpu/loops/bundles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace glowplug::cpu::HWY_NAMESPACE {
 namespace {
+
+HWY_INLINE Vector to_whole(Vector x) {
+  return hn::ConvertTo(kFloats, hn::ConvertInRangeTo(kIntegers, hn::IfThenElseZero(hn::Eq(x, x), x)));
+}
 
 template <class Registers, class Operand>
 HWY_INLINE void follow(LinkOp op, Registers& tile, const Operand& operand) {
@@ -30,6 +36,7 @@ HWY_INLINE void follow(LinkOp op, Registers& tile, const Operand& operand) {
     GLOWPLUG_LINK(kAtMost, at_most(x, y))
     GLOWPLUG_LINK(kAtLeast, at_least(x, y))
     GLOWPLUG_LINK(kRound, hn::Round(x))
+    GLOWPLUG_LINK(kToWhole, to_whole(x))
     GLOWPLUG_LINK(kWhereNegative, hn::IfThenElse(hn::Lt(y, splat(0)), x, y))
   }
 #undef GLOWPLUG_LINK
@@ -89,7 +96,73 @@ HWY_INLINE void run_tile(Tile in, std::span<const Link> links, Tile out, ChainEn
   }
 }
 
+// What follows each layer of a quantised model: scale, add the bias, quantise, and perhaps dequantise. In one straight
+// loop, the rest runs beside the division.
+struct Requantising {
+  const Link* scale = nullptr;
+  const Link* bias = nullptr;
+  float step = 1;
+  float zero = -0.F;
+  float low = 0;
+  float high = 0;
+  float last_zero = 0;
+  float last_step = 1;
+
+  // False if the links do anything else.
+  bool take(std::span<const Link> links, ChainEnds ends) {
+    const auto next = [&](LinkOp op) {
+      return links.empty() || links[0].op != op ? nullptr : std::exchange(links, links.subspan(1)).data();
+    };
+    const auto number = [&](LinkOp op, float& value) {
+      const Link* link = !links.empty() && links[0].repeated && links[0].operand.pitch == 0 ? next(op) : nullptr;
+      if (link != nullptr) value = *link->operand.row<float>(0);
+      return link != nullptr;
+    };
+    scale = next(LinkOp::kMul);
+    bias = next(LinkOp::kAdd);
+    if (!number(LinkOp::kDiv, step) || next(LinkOp::kRound) == nullptr) return false;
+    number(LinkOp::kAdd, zero);
+    if (!number(LinkOp::kAtLeast, low) || !number(LinkOp::kAtMost, high)) return false;
+    if (ends.out == DType::kFloat32) {
+      if (next(LinkOp::kToWhole) == nullptr) return false;
+      number(LinkOp::kSub, last_zero);
+      number(LinkOp::kMul, last_step);
+    }
+    return links.empty() && bits_of(ends.in) == 32;
+  }
+};
+
+template <bool kToBytes>
+void requantise(const Requantising how, Tile in, bool from_integers, Tile out, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto row_of = [&](const Link* link) { return link != nullptr ? link->operand.row<float>(row) : nullptr; };
+    const auto repeats = [](const Link* link) { return link != nullptr && link->repeated; };
+    const auto run = [&, scale = row_of(how.scale), bias = row_of(how.bias), one_scale = repeats(how.scale),
+                      one_bias = repeats(how.bias)](auto at) GLOWPLUG_INLINE {
+      auto x = at.read(in.row<float>(row));
+      if (from_integers)
+        x = each([](Vector v) GLOWPLUG_INLINE { return hn::ConvertTo(kFloats, hn::BitCast(kIntegers, v)); }, x);
+      if (scale != nullptr) x = one_scale ? mul(x, *scale) : mul(x, at.read(scale));
+      if (bias != nullptr) x = one_bias ? add(x, *bias) : add(x, at.read(bias));
+      x = each([](Vector v) GLOWPLUG_INLINE { return hn::Round(v); }, div(x, how.step));
+      x = at_most(at_least(add(x, how.zero), how.low), how.high);
+      if constexpr (kToBytes) {
+        uint8_t* bytes = out.row<uint8_t>(row) + at.start;
+        for (const Vector& part : x.parts) store_as_bytes(part, bytes + (&part - x.parts) * kLanes, at.lanes);
+      } else {
+        at.write(mul(sub(each([](Vector v) GLOWPLUG_INLINE { return to_whole(v); }, x), how.last_zero), how.last_step),
+                 out.row<float>(row));
+      }
+    };
+    for_each_stretch(0, columns, run);
+  }
+}
+
 void run_chain(Tile in, std::span<const Link> links, Tile out, int64_t rows, int64_t columns, ChainEnds ends) {
+  if (Requantising how; links.size() >= 4 && how.take(links, ends)) {
+    const auto loop = ends.out == DType::kFloat32 ? requantise<false> : requantise<true>;
+    return loop(how, in, ends.in == DType::kInt32, out, rows, columns);
+  }
   constexpr int kWide = 8;
   constexpr int kTall = 4;
   const int64_t wide_end = columns / (kWide * kLanes) * (kWide * kLanes);

@@ -21,8 +21,11 @@ enum class LinkOp : uint8_t {
   kAtMost,  // these two are quicker, for an operand that is no NaN
   kAtLeast,
   kWhereNegative,  // keeps the running value where the operand is negative, and takes the operand elsewhere
-  kRound,          // has no operand
+  kRound,          // these two have no operand
+  kToWhole,        // as a cast to int32 and back, for a value that fits or a NaN
 };
+
+constexpr bool has_operand(LinkOp op) { return op < LinkOp::kRound; }
 
 // The link that does `op` with the running value as its first operand or, if `reversed`, as its second.
 constexpr std::optional<LinkOp> link_op(ir::ElementOp op, bool reversed) {

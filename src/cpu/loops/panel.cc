@@ -13,28 +13,15 @@ HWY_BEFORE_NAMESPACE();
 namespace glowplug::cpu::HWY_NAMESPACE {
 namespace {
 
-PanelLoop vector_panel_loop(DType type) {
-  return {type == DType::kFloat32 ? multiply<float> : multiply<int16_t>, kLanes, kWidth};
-}
-
-}  // namespace
-}  // namespace glowplug::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace glowplug::cpu {
-namespace {
-
 constexpr int64_t kPlainWidth = 32;
 
 // Integers use the unsigned type of their size, which wraps.
 template <class T>
-void multiply_panel(const PanelProduct& product, int64_t first_column) {
-  const int64_t columns = std::min(kPlainWidth, product.columns - first_column);
+HWY_INLINE void multiply_plainly(const PanelProduct& product, int64_t first_column, int64_t columns) {
   const Tile right = product.right.from(0, first_column / kPlainWidth).first;
   for (int64_t row = 0; row < product.row_offsets.size(); ++row) {
     std::array<T, kPlainWidth> sums{};
-    const auto accumulate = [&](T factor, const T* terms) {
+    const auto accumulate = [&](T factor, const T* terms) GLOWPLUG_INLINE {
       for (int64_t column = 0; column < columns; ++column) sums[column] += factor * terms[column];
     };
     int64_t depth = 0;
@@ -49,23 +36,38 @@ void multiply_panel(const PanelProduct& product, int64_t first_column) {
   }
 }
 
+// A whole panel's width is a constant, so the compiler keeps its sums in vectors.
 template <class T>
 void multiply_plainly(const PanelProduct& product) {
-  for (int64_t column = 0; column < product.columns; column += kPlainWidth) multiply_panel<T>(product, column);
+  int64_t column = 0;
+  for (; column + kPlainWidth <= product.columns; column += kPlainWidth)
+    multiply_plainly<T>(product, column, kPlainWidth);
+  if (column < product.columns) multiply_plainly<T>(product, column, product.columns - column);
+}
+
+PanelLoop vector_panel_loop(DType type) {
+  switch (type) {
+    case DType::kInt16: return {multiply<int16_t>, kLanes, kWidth};
+    case DType::kFloat32: return {multiply<float>, kLanes, kWidth};
+    case DType::kFloat64: return {multiply_plainly<double>, 1, kPlainWidth};
+    case DType::kInt32: return {multiply_plainly<uint32_t>, 1, kPlainWidth};
+    default: return {multiply_plainly<uint64_t>, 1, kPlainWidth};
+  }
 }
 
 }  // namespace
+}  // namespace glowplug::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace glowplug::cpu {
 
 HWY_EXPORT(vector_panel_loop);
 PanelLoop panel_loop(DType type) {
   switch (type) {
     case DType::kInt8: return int8_panel_loop().or_else(small_byte_panel_loop).value();
     case DType::kBfloat16: return bf16_panel_loop().value();
-    case DType::kInt16:
-    case DType::kFloat32: return HWY_DYNAMIC_DISPATCH(vector_panel_loop)(type);
-    case DType::kFloat64: return {multiply_plainly<double>, 1, kPlainWidth};
-    case DType::kInt32: return {multiply_plainly<uint32_t>, 1, kPlainWidth};
-    default: return {multiply_plainly<uint64_t>, 1, kPlainWidth};
+    default: return HWY_DYNAMIC_DISPATCH(vector_panel_loop)(type);
   }
 }
 

@@ -5,15 +5,29 @@ namespace {
 
 using Kind = Instruction::Kind;
 
-// A chain takes in the chain that it starts from, if nothing else needs that value.
+// Keeps the instructions that are not `dropped`, none of which they may use.
+std::vector<Instruction> without(std::vector<Instruction> instructions, const std::vector<bool>& dropped) {
+  std::vector<Instruction> kept;
+  std::vector<int> places(instructions.size());
+  for (size_t index = 0; index < instructions.size(); ++index) {
+    if (dropped[index]) continue;
+    places[index] = static_cast<int>(kept.size());
+    for (int& argument : kept.emplace_back(std::move(instructions[index])).arguments) argument = places[argument];
+  }
+  return kept;
+}
+
+// A chain takes in the chain that it starts from, if nothing else needs that value. One that nothing needs goes.
 std::vector<Instruction> join_chains(std::vector<Instruction> instructions) {
   std::vector<int> uses(instructions.size());
-  for (const Instruction& instruction : instructions) {
-    for (const int argument : instruction.arguments) ++uses[argument];
+  std::vector<bool> dropped(instructions.size());
+  for (size_t index = instructions.size(); index-- > 0;) {
+    dropped[index] = instructions[index].kind == Kind::kChain && uses[index] == 0;
+    for (const int argument : instructions[index].arguments) uses[argument] += dropped[index] ? 0 : 1;
   }
-  std::vector<bool> taken(instructions.size());
-  for (Instruction& chain : instructions) {
-    if (chain.kind != Kind::kChain) continue;
+  for (size_t index = 0; index < instructions.size(); ++index) {
+    Instruction& chain = instructions[index];
+    if (chain.kind != Kind::kChain || dropped[index]) continue;
     const int start = chain.arguments[0];
     Instruction first = instructions[start];
     if (first.kind != Kind::kChain || first.dtype != DType::kFloat32 || uses[start] > 1 ||
@@ -25,16 +39,9 @@ std::vector<Instruction> join_chains(std::vector<Instruction> instructions) {
     first.dtype = chain.dtype;
     first.bytes = chain.bytes;
     chain = std::move(first);
-    taken[start] = true;
+    dropped[start] = true;
   }
-  std::vector<Instruction> joined;
-  std::vector<int> places(instructions.size());
-  for (size_t index = 0; index < instructions.size(); ++index) {
-    if (taken[index]) continue;
-    places[index] = static_cast<int>(joined.size());
-    for (int& argument : joined.emplace_back(std::move(instructions[index])).arguments) argument = places[argument];
-  }
-  return joined;
+  return without(std::move(instructions), dropped);
 }
 
 bool writes_tile(const Instruction& instruction) {

@@ -160,20 +160,30 @@ class Translator {
     return at(value).kind == Kind::kLiteral ? std::optional(at(value).step->literal.float_at(0)) : std::nullopt;
   }
 
-  // Whether an fp32 value has just been put between bounds that an int32 holds.
-  bool is_bounded(int value) const {
+  // Whether an fp32 value has just been put between bounds that lie within these.
+  bool is_bounded(int value, double lowest, double highest) const {
     for (const LinkOp bound : {LinkOp::kAtMost, LinkOp::kAtLeast}) {
       const Instruction& chain = at(value);
-      if (chain.links != std::vector{bound} || std::abs(*literal_of(chain.arguments[1])) >= 0x1p31) return false;
+      if (chain.links != std::vector{bound}) return false;
+      if (const double limit = *literal_of(chain.arguments[1]); limit < lowest || limit > highest) return false;
       value = chain.arguments[0];
     }
     return true;
   }
 
+  // As between QuantizeLinear and DequantizeLinear, where the bytes need not exist.
+  bool is_float_that_fits_byte(const Instruction& bytes) const {
+    const double lowest = bytes.dtype == DType::kInt8 ? INT8_MIN : 0;
+    return is_byte(bytes.dtype) && bytes.kind == Kind::kChain &&
+           is_bounded(bytes.arguments[0], lowest, lowest + UINT8_MAX);
+  }
+
   int cast(int value, DType to) {
     const DType given = at(value).dtype;
+    if (to == DType::kFloat32 && is_float_that_fits_byte(at(value)))
+      return emit({.kind = Kind::kChain, .arguments = at(value).arguments, .links = {LinkOp::kToWhole}});
     const bool starts_chain = to == DType::kFloat32 && (given == DType::kInt32 || is_byte(given));
-    const bool ends_chain = given == DType::kFloat32 && is_byte(to) && is_bounded(value);
+    const bool ends_chain = given == DType::kFloat32 && is_byte(to) && is_bounded(value, -INT32_MAX, INT32_MAX);
     if (starts_chain || ends_chain) return emit({.kind = Kind::kChain, .dtype = to, .arguments = {value}});
     if (given != to && is_byte(given) && is_byte(to)) return call(copy_bytes, {value}, to);
     for (const DType next : {working_type(at(value).dtype), to}) {
@@ -278,7 +288,9 @@ class Translator {
     Instruction instruction = access(direct ? Kind::kStore : Kind::kPut, position);
     if (!direct) {
       const int positions = positions_of(position);
-      if (source_.combine != ir::Combine::kReplace) {
+      if (at(positions).by_column && working_type(step.dtype) == step.dtype && bits_of(step.dtype) >= 32) {
+        instruction.combine = source_.combine;
+      } else if (source_.combine != ir::Combine::kReplace) {
         value = apply(element_op_of(source_.combine), {fetch(position, positions), value}, step.dtype);
       }
       value = spread(value);

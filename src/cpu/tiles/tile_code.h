@@ -63,6 +63,7 @@ struct Instruction {
   int64_t extent = 0;  // these two are of a lookup
   int64_t lookup_stride = 0;
   const ir::Step* step = nullptr;
+  ir::Combine combine = ir::Combine::kReplace;  // of a put that does so itself
 
   int64_t bytes = 0;     // of an element in a tile
   int slot = -1;         // the scratch tile for the result

@@ -8,6 +8,7 @@
 
 #include "cpu/loops/elements.h"
 #include "cpu/loops/gather.h"
+#include "cpu/loops/scatter.h"
 #include "ir/interpreter.h"
 
 namespace glowplug::cpu {
@@ -181,7 +182,7 @@ class TileProgram::TileRun {
     auto operand = chain.arguments.begin();
     for (size_t index = 0; index < chain.links.size(); ++index) {
       links[index].op = chain.links[index];
-      if (links[index].op != LinkOp::kRound) ++operand;
+      if (has_operand(links[index].op)) ++operand;
       links[index].operand = values_[*operand];
       links[index].repeated = code_.instructions[*operand].by_column != chain.by_column;
     }
@@ -277,6 +278,14 @@ class TileProgram::TileRun {
 
   void put(const Instruction& put) const {
     std::byte* buffer = worker_.buffers[put.buffer];
+    if (put.combine != ir::Combine::kReplace) {
+      for (int64_t row = 0; row < tile_.rows; ++row) {
+        combine_at(put.dtype, put.combine, buffer + row * row_shift(put, put.arguments[1]) * put.bytes,
+                   values_[put.arguments[1]].row<int64_t>(row), values_[put.arguments[0]].from(row).data,
+                   tile_.columns);
+      }
+      return;
+    }
     walk(
         put, put.arguments[1], values_[put.arguments[0]], tile_.rows, tile_.columns,
         [&](int64_t position, const std::byte* element) { write_element(put.dtype, buffer, position, element); },
@@ -316,7 +325,7 @@ TileProgram::TileProgram(const ProgramSource& source, Planner& planner)
                                                                     kStridedTileColumns * kStridedTileColumns));
     }
     // Updates that may reach the same element are combined one after another.
-    if (kind == Kind::kPut && source.combine != ir::Combine::kReplace) {
+    if (kind == Kind::kPut && source.combine != instruction.combine) {
       tile_rows_ = 1;
       if (code[instruction.arguments[1]].by_column || instruction.column_stride == 0) tile_columns_ = 1;
     }

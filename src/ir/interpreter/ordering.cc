@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <queue>
 
 #include "ir/interpreter/compute.h"
 #include "ir/interpreter/elements.h"
@@ -90,10 +91,10 @@ void run(const Suppress& /*unused*/, const Work& work) {
     for (int64_t i = 0; i < length; ++i) {
       if (!std::isnan(row_scores[i])) candidates.emplace_back(~rank_of(row_scores[i]), i);
     }
-    std::ranges::sort(candidates);
-    std::vector<Box> kept;
-    for (const auto& [rank, position] : candidates) {
-      if (std::ssize(kept) == count) break;
+    // Mostly only the best few are looked at.
+    std::priority_queue queue(std::greater<>{}, std::move(candidates));
+    for (std::vector<Box> kept; !queue.empty() && std::ssize(kept) < count; queue.pop()) {
+      const int64_t position = queue.top().second;
       Box box;
       std::memcpy(box.data(), boxes + (row / classes * length + position) * sizeof box, sizeof box);
       if (std::ranges::any_of(kept, [&](const Box& earlier) { return overlap(box, earlier, threshold); })) continue;

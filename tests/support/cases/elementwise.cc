@@ -133,7 +133,9 @@ void add_elementwise_cases(Cases& cases) {
            const int lowest = zero == 128 ? 0 : -128;
            const ir::Value bounded =
                b.with_scalar(kMin, b.with_scalar(kMax, b.with_scalar(kAdd, rounded, zero), lowest), lowest + 255);
-           results.push_back(b.cast(bounded, lowest == 0 ? kUint8 : kInt8));
+           const ir::Value bytes = b.cast(bounded, lowest == 0 ? kUint8 : kInt8);
+           const ir::Value restored = b.with_scalar(kMul, b.with_scalar(kSub, b.cast(bytes, kFloat32), zero), scale);
+           results.push_back(zero == 3 ? restored : bytes);
          }
          return results;
        },

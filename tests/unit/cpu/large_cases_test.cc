@@ -37,6 +37,14 @@ std::vector<GraphCase> products() {
          return {b.product(b.data({b.size(), 301}, bytes(), type), b.weights({301, 77}, bytes(), type), DType::kInt32),
                  convolved(b, b.data({1, 20, 9, 9}, bytes(), type), b.weights({40, 20, 3, 3}, bytes(), type))};
        }},
+      {"bytes_of_activations",
+       {{301}, {1}, {0}},
+       [=](CaseBuilder& b) -> Values {
+         const auto data = [&](Shape shape) { return b.data(std::move(shape), bytes(), DType::kInt8); };
+         return {b.product(data({2, 19, b.size()}), data({2, b.size(), 70}), DType::kInt32),
+                 b.product(data({2, b.size()}), b.transpose(data({32, b.size()}), {1, 0}), DType::kInt32),
+                 convolved(b, data({1, 21, 5, 5}), data({9, 21, 3, 3}))};
+       }},
       {"small_bytes",
        {{13}},
        [](CaseBuilder& b) -> Values {
