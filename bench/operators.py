@@ -90,6 +90,8 @@ def _movement(side: int) -> Iterator[Sample]:
         yield Sample(f"Gather<axis={axis}>(x, at)", cube | {"at": _random.integers(0, side, side)})
         yield Sample(f"Concat<axis={axis}>(x, x)", cube)
     yield Sample("GatherElements<axis=2>(x, at)", cube | {"at": _random.integers(0, side, (side, side, side))})
+    updates = {"at": _random.integers(0, side, (side, side, side)), "z": _floats(side, side, side)}
+    yield Sample('ScatterElements<axis=2, reduction="add">(x, at, z)', cube | updates)
     yield Sample("Pad(x, pads)", cube, {"pads": _ints(0, 1, 1, 0, 1, 1)})
     yield Sample('Einsum<equation="bij,bkj->bik">(x, x)', cube)
     yield Sample('Einsum<equation="bij,bij->bi">(x, x)', cube)
@@ -106,6 +108,12 @@ def _images(side: int) -> Iterator[Sample]:
     yield Sample("InstanceNormalization(x, w, w)", image, {"w": _floats(side)})
     yield Sample("Conv<pads=[1, 1, 1, 1]>(x, w)", image, {"w": _floats(side, side, 3, 3)})
     yield Sample(f"Conv<group={side}>(x, w)", image, {"w": _floats(side, 1, 3, 3)})
+    yield Sample(f"Conv<group={side}>(x, w)", image, {"w": _floats(2 * side, 1, 3, 3)})
+    yield Sample(f"Conv<group={side // 4}>(x, w)", image, {"w": _floats(side, 4, 3, 3)})
+    yield Sample("Conv(x, w)", image, {"w": _floats(3, side, 3, 3)})
+    yield Sample("Conv<dilations=[6, 6], pads=[6, 6, 6, 6]>(x, w)", image, {"w": _floats(side, side, 3, 3)})
+    yield Sample("Conv(x, w)", {"x": _floats(1, side, side**2)}, {"w": _floats(side, side, 7)})
+    yield Sample("Conv<group=3>(x, w)", {"x": _floats(1, 3, 4 * side, 4 * side)}, {"w": _floats(3, 1, 5, 5)})
     for kernel in (2, 4):
         attributes = f"kernel_shape=[{kernel}, {kernel}], strides=[2, 2]"
         yield Sample(f"ConvTranspose<{attributes}>(x, w)", image, {"w": _floats(side, side, kernel, kernel)})
@@ -121,6 +129,7 @@ def _products(side: int) -> Iterator[Sample]:
     yield Sample("MatMul(x, z)", {"x": _floats(4 * size, 4 * size), "z": _floats(4 * size, 1)})
     levels = {"w": _random.integers(-64, 64, (2 * size, 2 * size), np.int8), "zero": np.array(100, np.uint8)}
     yield Sample("MatMulInteger(x, w, zero)", {"x": _random.integers(0, 256, (2 * side, 2 * size), np.uint8)}, levels)
+    yield Sample("MatMulInteger(x, x)", {"x": _random.integers(0, 256, (size, size), np.uint8)})
 
 
 def _best_microseconds(session: Any, inputs: Arrays) -> float:

@@ -33,7 +33,7 @@ class CpuProvider final : public Provider {
   ir::ScheduleRules rules() const override {
     return {.rounds_products = rounds_,
             .multiplies_bytes = has_dense_weights,
-            .pools_planes = pools_planes,
+            .slides_on_planes = slides_on_planes,
             .copies_below_channels = kLeastUncopiedChannels,
             .reads_outputs = true};
   }

@@ -23,8 +23,8 @@ struct ScheduleRules {
   bool multiplies_float8 = false;
   // If set, says which products and convolutions of dequantised bytes are done on the bytes.
   std::function<bool(Value)> multiplies_bytes;
-  // If set, says which Windows leave an image that is channels-first as it is.
-  std::function<bool(const Node&)> pools_planes;
+  // If set, says which Windows and Convolutions leave an image that is channels-first as it is.
+  std::function<bool(const Node&)> slides_on_planes;
   // A padded convolution over fewer channels than this copies its input anyway, and so takes it in any order.
   int copies_below_channels = 0;
   // An output is as quick to read as a temporary, so a Concat can be built in it.

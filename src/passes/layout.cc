@@ -218,7 +218,7 @@ class Layout {
       if (node.operands.size() > 3) region.operands.push_back(in_place(node.operands[3]));
       order = {0, 2, 1, 3};  // heads side by side, as the projection that follows wants them
     } else if (stays_in_planes(node)) {
-      region.operands = {in_place(node.operands[0])};
+      for (const ir::Value operand : node.operands) region.operands.push_back(in_place(operand));
     } else {
       order = order_with_innermost(rank, kChannelAxis);
       if (node.is<ir::Window>()) {
@@ -232,7 +232,7 @@ class Layout {
 
   bool stays_in_planes(const ir::Node& node) {
     constexpr int64_t kLeastLine = 16;
-    if (!node.is<ir::Window>() || !rules_.pools_planes || !rules_.pools_planes(node)) return false;
+    if (!rules_.slides_on_planes || !rules_.slides_on_planes(node)) return false;
     const ir::Access* access = expression(node.operands[0]).location();
     return access != nullptr && access->strides.back() == 1 && access->strides[kChannelAxis] != 1 &&
            assumptions_.example(node.operands[0]->shape.back()) >= kLeastLine;

@@ -105,6 +105,7 @@ std::unique_ptr<Task> plan_implicit_gemm(const ir::Schedule& schedule, const ir:
 }
 
 Kernel compile_convolution(const KernelSource& source) {
+  if (runs_along_lines(source.region)) return compile_plane_filters(source);
   if (goes_across_channels(source.region)) return compile_window(source);
   const auto filters =
       has_few_filters(source.region) ? std::nullopt : ConstantOperand::find(source, packed_type(source));

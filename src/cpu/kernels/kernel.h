@@ -43,12 +43,14 @@ Kernel compile_sort(const KernelSource& source);
 Kernel compile_product(const KernelSource& source);
 Kernel compile_convolution(const KernelSource& source);
 Kernel compile_pooling(const KernelSource& source);
-Kernel compile_window(const KernelSource& source);  // pooling or depthwise convolution, across channels
+Kernel compile_window(const KernelSource& source);         // pooling or depthwise convolution, across channels
+Kernel compile_plane_filters(const KernelSource& source);  // depthwise convolution, along lines
 Kernel compile_attention(const KernelSource& source);
 Kernel compile_lone(const KernelSource& source);  // for an anchor that stands alone
 
-// Whether a Window can run along the lines of a channels-first image.
-bool pools_planes(const ir::Node& window);
+// Whether a Window or Convolution can run along the lines of a channels-first image, and whether a region's has one.
+bool slides_on_planes(const ir::Node& node);
+bool runs_along_lines(const ir::Region& region);
 
 // For a task that is made from the schedule, the region, `extra` and the planner.
 template <class PlannedTask, class... Extra>

@@ -8,7 +8,6 @@ namespace glowplug::cpu {
 namespace {
 
 constexpr int64_t kPlaneBlockElements = TileProgram::kTileElements;
-constexpr int64_t kSpareElements = 2 * kCacheLine / kFloatBytes;
 
 class PlanesTask final : public Task {
  public:
@@ -23,7 +22,7 @@ class PlanesTask final : public Task {
         along_(slide_of(last_, planner)),
         before_(std::max<int64_t>(along_.pad, 0)),
         pitch_(before_ + std::max(along_.size, along_.positions * along_.stride - along_.pad) +
-               along_.kernel * along_.dilation + kSpareElements),
+               along_.kernel * along_.dilation + kLineSlack),
         block_lines_(std::max<int64_t>(kPlaneBlockElements / pitch_, 1)),
         lines_(along_.positions == 0 ? 0 : planes_.size() * down_.positions),
         parts_(planner.parts_for(static_cast<double>(element_count(result_) * (down_.kernel + along_.kernel)))),
@@ -107,16 +106,26 @@ class PlanesTask final : public Task {
 
 }  // namespace
 
-bool pools_planes(const ir::Node& window) {
-  return window.dtype == DType::kFloat32 && window.rank() > kFirstSpatialAxis &&
-         window.rank() <= kFirstSpatialAxis + 2 && window.as<ir::Window>()->sliding.strides.back() <= 2;
+bool slides_on_planes(const ir::Node& node) {
+  if (node.dtype != DType::kFloat32 || node.rank() <= kFirstSpatialAxis || node.rank() > kFirstSpatialAxis + 2)
+    return false;
+  const auto* convolution = node.as<ir::Convolution>();
+  if (convolution == nullptr) return node.as<ir::Window>()->sliding.strides.back() <= 2;
+  // The copy of a plane has room for every tap, which wide dilations or strides would leave mostly unused.
+  constexpr int64_t kWidestStep = 8;
+  const auto& [sliding, groups] = *convolution;
+  const Shape& filters = node.operands[1]->shape;
+  return node.operands[0]->dtype == DType::kFloat32 && filters[0] == groups && filters[kChannelAxis] == 1 &&
+         std::ranges::max(sliding.strides) <= 2 && std::ranges::max(sliding.dilations) <= kWidestStep;
+}
+
+bool runs_along_lines(const ir::Region& region) {
+  const Shape& strides = region.operands[0].access.strides;
+  return strides.back() == 1 && strides[kChannelAxis] != 1 && slides_on_planes(*region.anchor);
 }
 
 Kernel compile_pooling(const KernelSource& source) {
-  const ir::Operand& image = source.region.operands[0];
-  const bool has_channels_last = image.access.strides[kChannelAxis] == 1;
-  const bool has_lines = image.access.strides.back() == 1 && pools_planes(*source.region.anchor);
-  return has_lines && !has_channels_last ? kernel_of<PlanesTask>("pooling along lines", source)
+  return runs_along_lines(source.region) ? kernel_of<PlanesTask>("pooling along lines", source)
                                          : compile_window(source);
 }
 

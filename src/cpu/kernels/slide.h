@@ -36,6 +36,8 @@ struct Slide {
     const int64_t end = start < size ? std::min(kernel, divide_up(size - start, dilation)) : 0;
     return {first, std::max<int64_t>(end - first, 0)};
   }
+  // The elements from the first tap of some neighbouring positions to their last.
+  int64_t reach_of(int64_t count) const { return (count - 1) * stride + (kernel - 1) * dilation + 1; }
   Tap tap_at(int64_t position, int64_t tap) const {
     return {(position * stride - pad + tap * dilation) * step.input, tap * step.weight};
   }

@@ -45,6 +45,33 @@ void pool_along(const float* line, int64_t taps, int64_t stride, int64_t dilatio
   });
 }
 
+// Whole vectors are read, and only the store is partial.
+template <int kStride>
+void filter_with_stride(Tile lines, std::span<const Tap> taps, const float* weights, Tile out, int64_t rows,
+                        int64_t length) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto filter = [&]<int kParts>(int64_t start, Bundle<kParts> sums) GLOWPLUG_INLINE {
+      for (const Tap& tap : taps) {
+        const float* line = lines.row<float>(row) + tap.input;
+        const Stretch<kParts> at{start};
+        sums = mul_add(kStride == 1 ? at.read(line) : read_every_other(line, at), weights[tap.weight], sums);
+      }
+      GLOWPLUG_UNROLL
+      for (int64_t part = 0, at = start; part < kParts; ++part, at += kLanes)
+        store(sums.parts[part], out.row<float>(row) + at, length - at);
+    };
+    int64_t start = 0;
+    for (; start + 7 * kLanes < length; start += 8 * kLanes) filter(start, Bundle<8>{});
+    for (; start + 2 * kLanes < length; start += 3 * kLanes) filter(start, Bundle<3>{});
+    for (; start < length; start += kLanes) filter(start, Bundle<1>{});
+  }
+}
+
+void filter_lines(Tile lines, int64_t stride, std::span<const Tap> taps, const float* weights, Tile out, int64_t rows,
+                  int64_t length) {
+  (stride == 1 ? filter_with_stride<1> : filter_with_stride<2>)(lines, taps, weights, out, rows, length);
+}
+
 void divide_line(float* line, const float* divisors, float factor, int64_t length) {
   for_each_stretch(
       0, length, [&](auto at) GLOWPLUG_INLINE { at.write(div(at.read(line), mul(at.read(divisors), factor)), line); });
@@ -61,6 +88,12 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace glowplug::cpu {
+
+HWY_EXPORT(filter_lines);
+void filter_lines(Tile lines, int64_t stride, std::span<const Tap> taps, const float* weights, Tile out, int64_t rows,
+                  int64_t length) {
+  HWY_DYNAMIC_DISPATCH(filter_lines)(lines, stride, taps, weights, out, rows, length);
+}
 
 HWY_EXPORT(plane_loops);
 PlaneLoops plane_loops(bool sums) { return HWY_DYNAMIC_DISPATCH(plane_loops)(sums); }

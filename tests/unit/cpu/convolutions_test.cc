@@ -5,6 +5,7 @@
 #include "cpu/loops/amx.h"
 #include "cpu/provider.h"
 #include "support/graph_cases.h"
+#include "unit/cpu/convolved.h"
 
 namespace glowplug::cpu {
 namespace {
@@ -73,6 +74,18 @@ TEST(RandomConvolutions, AgreeWithTheInterpreterInNarrowGroups) {
 
 TEST(RandomConvolutions, AgreeWithTheInterpreterWithFewFilters) {
   check_convolutions(20, {{19, 1}, {32, 2}, {45, 3}, {64, 4}, {24, 1, 3}});
+}
+
+TEST(RandomConvolutions, AgreeWithTheInterpreterOnPlanes) {
+  EXPECT_TRUE(check_convolutions(40, {{1, 1}, {1, 1, 3}, {1, 2, 5}}).contains("depthwise along lines"));
+}
+
+TEST(PlaneFilters, TakeLargePlanesInParts) {
+  const auto build = [](CaseBuilder& b) -> Values {
+    return {convolved(b, b.data({1, 2, 130, 75}), b.weights({2, 1, 5, 5}), 1, 2),
+            convolved(b, b.data({1, 1, 3, 9001}), b.weights({1, 1, 3, 3}), 2)};
+  };
+  EXPECT_EQ(testing::check_case(*make_provider({2}), {"large", {{}}, build}).failures, "");
 }
 
 TEST(NarrowGroups, KeepAnInfinityToThemselves) {
