@@ -33,6 +33,7 @@ class CpuProvider final : public Provider {
   ir::ScheduleRules rules() const override {
     return {.rounds_products = rounds_,
             .multiplies_bytes = has_dense_weights,
+            .sums_bytes_as_floats = true,
             .slides_on_planes = slides_on_planes,
             .copies_below_channels = kLeastUncopiedChannels,
             .reads_outputs = true};

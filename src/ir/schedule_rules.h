@@ -23,6 +23,8 @@ struct ScheduleRules {
   bool multiplies_float8 = false;
   // If set, says which products and convolutions of dequantised bytes are done on the bytes.
   std::function<bool(Value)> multiplies_bytes;
+  // Of the others, grouped convolutions with integer results are done in fp32, where that is exact.
+  bool sums_bytes_as_floats = false;
   // If set, says which Windows and Convolutions leave an image that is channels-first as it is.
   std::function<bool(const Node&)> slides_on_planes;
   // A padded convolution over fewer channels than this copies its input anyway, and so takes it in any order.

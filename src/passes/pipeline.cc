@@ -10,7 +10,8 @@ namespace glowplug::passes {
 
 ir::Schedule schedule(ir::Graph graph, Assumptions& assumptions, const ir::ScheduleRules& rules) {
   const Rule on_bytes = [&](Rewriter& rewriter, ir::Value node) {
-    return rules.multiplies_bytes(node) ? multiply_bytes(rewriter, node, rules.multiplies_float8) : nullptr;
+    if (rules.multiplies_bytes(node)) return multiply_bytes(rewriter, node, rules.multiplies_float8);
+    return rules.sums_bytes_as_floats ? sum_bytes_as_floats(rewriter, node) : nullptr;
   };
   if (rules.multiplies_bytes) graph = rewrite(graph, assumptions, {on_bytes});
   ir::Schedule scheduled = lay_out(std::move(graph), assumptions, rules);

@@ -120,7 +120,8 @@ struct Requantising {
     };
     scale = next(LinkOp::kMul);
     bias = next(LinkOp::kAdd);
-    if (!number(LinkOp::kDiv, step) || next(LinkOp::kRound) == nullptr) return false;
+    number(LinkOp::kDiv, step);
+    if (next(LinkOp::kRound) == nullptr) return false;
     number(LinkOp::kAdd, zero);
     if (!number(LinkOp::kAtLeast, low) || !number(LinkOp::kAtMost, high)) return false;
     if (ends.out == DType::kFloat32) {
@@ -144,7 +145,8 @@ void requantise(const Requantising how, Tile in, bool from_integers, Tile out, i
         x = each([](Vector v) GLOWPLUG_INLINE { return hn::ConvertTo(kFloats, hn::BitCast(kIntegers, v)); }, x);
       if (scale != nullptr) x = one_scale ? mul(x, *scale) : mul(x, at.read(scale));
       if (bias != nullptr) x = one_bias ? add(x, *bias) : add(x, at.read(bias));
-      x = each([](Vector v) GLOWPLUG_INLINE { return hn::Round(v); }, div(x, how.step));
+      if (how.step != 1) x = div(x, how.step);
+      x = each([](Vector v) GLOWPLUG_INLINE { return hn::Round(v); }, x);
       x = at_most(at_least(add(x, how.zero), how.low), how.high);
       if constexpr (kToBytes) {
         uint8_t* bytes = out.row<uint8_t>(row) + at.start;

@@ -15,6 +15,7 @@ ir::Value unflatten_transpose(Rewriter& rewriter, ir::Value node);
 
 // Not part of `simplify`: only for providers that ask for it.
 ir::Value multiply_bytes(Rewriter& rewriter, ir::Value node, bool takes_float8);
+ir::Value sum_bytes_as_floats(Rewriter& rewriter, ir::Value node);
 
 // These hold what they learn of a graph, so each serves one sweep.
 Rule attention_rule();

@@ -88,6 +88,23 @@ TEST(PlaneFilters, TakeLargePlanesInParts) {
   EXPECT_EQ(testing::check_case(*make_provider({2}), {"large", {{}}, build}).failures, "");
 }
 
+TEST(DepthwiseBytes, AreSummedExactlyAtAnyLength) {
+  for (const int64_t taps : {9, 258, 259, 1001}) {
+    const auto build = [taps](CaseBuilder& b) -> Values {
+      const auto centred = [&](ir::Value bytes, int zero) {
+        return b.with_scalar(ir::ElementOp::kSub, b.cast(bytes, DType::kInt16), zero);
+      };
+      const ir::Value x = b.data({1, 20, taps + 9}, testing::integers(252, 255), DType::kUint8);
+      const ir::Value filters = b.weights({20, 1, taps}, testing::cycle({-128}), DType::kInt8);
+      return {b.convolution(centred(x, 0), centred(filters, 127), {{{1}, {1}, {1}}, 20}, {12}, DType::kInt32)};
+    };
+    const GraphCase graph{"bytes", {{}}, build};
+    EXPECT_EQ(testing::check_case(*make_provider({1}), graph).failures, "") << taps;
+    const testing::CompiledCase compiled(*make_provider({1}), graph, {}, true);
+    EXPECT_EQ(compiled.scheduled_graph().outputs[0]->is<ir::Convolution>(), taps > 258);
+  }
+}
+
 TEST(NarrowGroups, KeepAnInfinityToThemselves) {
   std::vector<double> values(331, 0.5);
   values[100] = testing::kInfinity;
