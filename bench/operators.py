@@ -90,7 +90,7 @@ def _movement(side: int) -> Iterator[Sample]:
         yield Sample(f"Gather<axis={axis}>(x, at)", cube | {"at": _random.integers(0, side, side)})
         yield Sample(f"Concat<axis={axis}>(x, x)", cube)
     yield Sample("GatherElements<axis=2>(x, at)", cube | {"at": _random.integers(0, side, (side, side, side))})
-    updates = {"at": _random.integers(0, side, (side, side, side)), "z": _floats(side, side, side)}
+    updates: Arrays = {"at": _random.integers(0, side, (side, side, side)), "z": _floats(side, side, side)}
     yield Sample('ScatterElements<axis=2, reduction="add">(x, at, z)', cube | updates)
     yield Sample("Pad(x, pads)", cube, {"pads": _ints(0, 1, 1, 0, 1, 1)})
     yield Sample('Einsum<equation="bij,bkj->bik">(x, x)', cube)
