@@ -132,6 +132,19 @@ def _products(side: int) -> Iterator[Sample]:
     yield Sample("MatMulInteger(x, x)", {"x": _random.integers(0, 256, (size, size), np.uint8)})
 
 
+def _irregular(side: int) -> Iterator[Sample]:
+    image = {"x": _floats(1, side // 2, side, side)}
+    yield Sample('Pad<mode="reflect">(x, pads)', image, {"pads": _ints(0, 0, 2, 2, 0, 0, 2, 2)})
+    yield Sample("GridSample(x, grid)", image | {"grid": np.tanh(_floats(1, side, side, 2))})
+    yield Sample('Resize<mode="linear", antialias=1>(x, "", by)', image, {"by": np.array([1, 1, 0.4, 0.4], np.float32)})
+    corners = np.abs(_floats(side, 2, scale=side / 4))
+    boxes: Arrays = {"boxes": np.hstack([corners, corners + side / 4]), "of": np.zeros(side, np.int64)}
+    yield Sample("RoiAlign<output_height=7, output_width=7, sampling_ratio=2>(x, boxes, of)", image | boxes)
+    yield Sample("NonZero(x)", {"x": _floats(side, side, side) > 0})
+    yield Sample("DFT(x)", {"x": _floats(16, side**2, 1)})
+    yield Sample("MatMul(doubles, doubles)", {"doubles": _random.standard_normal((4 * side, 4 * side))})
+
+
 def _best_microseconds(session: Any, inputs: Arrays) -> float:
     time.sleep(_SETTLING_SECONDS)
     times: list[float] = []
@@ -163,7 +176,7 @@ def main() -> int:
     parser.add_argument("words", nargs="*", help="time only the rows that hold one of these")
     parser.add_argument("--threads", type=int, default=1, help="for both sides; default: 1")
     arguments = parser.parse_args()
-    families = (_reductions, _elementwise, _movement, _images, _products)
+    families = (_reductions, _elementwise, _movement, _images, _products, _irregular)
     samples = [sample for side in (8, 64) for family in families for sample in family(side)]
     chosen = [each for each in samples if any(word in each.label for word in arguments.words or [""])]
     print("  ours us    ORT us  ratio    error")

@@ -22,6 +22,7 @@ struct Gate {
 struct Finish {
   std::array<Tile, 3> addends;
   int addend_count = 0;
+  int negated = -1;  // an addend that is subtracted, for int32 only
   std::optional<Gate> gate;
   float low = -kInfinity;
   float high = kInfinity;

@@ -30,11 +30,10 @@ HWY_INLINE bool are_below(hn::Vec<decltype(kIntegers)> indices, int64_t limit) {
   return hn::AllTrue(natural, hn::Lt(hn::BitCast(natural, indices), hn::Set(natural, static_cast<uint32_t>(limit))));
 }
 
-// An enlarged image reads close neighbours, for which one shuffle is much faster. Gives how many it has done.
+// An enlarged or mirrored image reads close neighbours, for which one shuffle is much faster. Gives where they end.
 template <class Index>
-int64_t gather_neighbours(const GatherRow& row, const Index* indices) {
-  if (row.extent < kLanes || row.extent > INT32_MAX) return 0;
-  int64_t at = 0;
+int64_t gather_neighbours(const GatherRow& row, const Index* indices, int64_t at) {
+  if (row.extent < kLanes || row.extent > INT32_MAX) return at;
   for (; at + kLanes <= row.count && indices[at] >= 0; at += kLanes) {
     const auto first = static_cast<int32_t>(std::min<int64_t>(indices[at], row.extent - kLanes));
     const auto places = hn::Sub(load_indices(indices + at), hn::Set(kIntegers, first));
@@ -65,7 +64,11 @@ template <class Index>
 bool gather_by(const GatherRow& row) {
   const auto* indices = reinterpret_cast<const Index*>(row.indices);
   if (row.stride != 1 || row.step != 0) return gather_each<Index, false>(row, indices, 0);
-  return gather_each<Index, true>(row, indices, gather_neighbours(row, indices));
+  // The start of a line may be a mirrored margin.
+  GatherRow start = row;
+  start.count = row.count >= 4 * kLanes ? kLanes : 0;
+  return gather_each<Index, true>(start, indices, 0) &&
+         gather_each<Index, true>(row, indices, gather_neighbours(row, indices, start.count));
 }
 
 bool gather_row(const GatherRow& row) {

@@ -15,34 +15,52 @@ namespace {
 
 constexpr int64_t kPlainWidth = 32;
 
-// Integers use the unsigned type of their size, which wraps.
-template <class T>
-HWY_INLINE void multiply_plainly(const PanelProduct& product, int64_t first_column, int64_t columns) {
-  const Tile right = product.right.from(0, first_column / kPlainWidth).first;
-  for (int64_t row = 0; row < product.row_offsets.size(); ++row) {
-    std::array<T, kPlainWidth> sums{};
-    const auto accumulate = [&](T factor, const T* terms) GLOWPLUG_INLINE {
-      for (int64_t column = 0; column < columns; ++column) sums[column] += factor * terms[column];
-    };
-    int64_t depth = 0;
-    for (const Segment& segment : product.segments) {
-      const T* left = product.start_of<T>(segment, row);
-      for (int64_t k = 0; k < segment.length; ++k) accumulate(left[k], right.row<T>(depth++));
+// Integers use the unsigned type of their size, which wraps. The columns lie within one panel.
+template <class T, int kRows, int64_t kMostColumns>
+HWY_INLINE void multiply_plainly(const PanelProduct& product, int64_t first_row, int64_t first_column,
+                                 int64_t columns) {
+  const Tile right =
+      product.right.from(0, first_column / kPlainWidth).first.from(0, first_column % kPlainWidth * sizeof(T));
+  std::array<std::array<T, kMostColumns>, kRows> sums{};
+  const auto accumulate = [&](int row, T factor, const T* terms) GLOWPLUG_INLINE {
+    for (int64_t column = 0; column < columns; ++column) sums[row][column] += factor * terms[column];
+  };
+  int64_t depth = 0;
+  for (const Segment& segment : product.segments) {
+    const auto left = rows_of<T, kRows>(product, segment, first_row);
+    for (int64_t k = 0; k < segment.length; ++k, ++depth) {
+      GLOWPLUG_UNROLL
+      for (int row = 0; row < kRows; ++row) accumulate(row, left[row][k], right.row<T>(depth));
     }
-    for (int index = 0; index < product.finish.addend_count; ++index) {
-      accumulate(1, product.finish.addends[index].row<T>(row) + first_column);
-    }
-    std::copy_n(sums.begin(), columns, product.out.row<T>(row) + first_column);
+  }
+  const Finish& finish = product.finish;
+  GLOWPLUG_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    for (int index = 0; index < finish.addend_count; ++index)
+      accumulate(row, index == finish.negated ? -1 : 1, finish.addends[index].row<T>(first_row + row) + first_column);
+    std::copy_n(sums[row].begin(), columns, product.out.row<T>(first_row + row) + first_column);
   }
 }
 
-// A whole panel's width is a constant, so the compiler keeps its sums in vectors.
+// A whole tile's size is a constant, so the compiler keeps its sums in vectors.
 template <class T>
 void multiply_plainly(const PanelProduct& product) {
-  int64_t column = 0;
-  for (; column + kPlainWidth <= product.columns; column += kPlainWidth)
-    multiply_plainly<T>(product, column, kPlainWidth);
-  if (column < product.columns) multiply_plainly<T>(product, column, product.columns - column);
+  constexpr int kRows = 4;
+  constexpr int64_t kColumns = 2 * sizeof(Vector) / sizeof(T);
+  const int64_t rows = std::ssize(product.row_offsets);
+  const int64_t tall_end = rows / kRows * kRows;
+  for (int64_t panel = 0; panel < product.columns; panel += kPlainWidth) {
+    const int64_t end = std::min(panel + kPlainWidth, product.columns);
+    int64_t column = panel;
+    for (; column + kColumns <= end; column += kColumns) {
+      for (int64_t row = 0; row < tall_end; row += kRows)
+        multiply_plainly<T, kRows, kColumns>(product, row, column, kColumns);
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t first = row < tall_end ? column : panel;
+      if (first < end) multiply_plainly<T, 1, kPlainWidth>(product, row, first, end - first);
+    }
+  }
 }
 
 PanelLoop vector_panel_loop(DType type) {

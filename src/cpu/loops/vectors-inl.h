@@ -93,8 +93,11 @@ struct RegisterTile {
     const auto count = [&](int vector) GLOWPLUG_INLINE { return vector + 1 < kVectors ? kLanes : last_count; };
     for (int index = 0; index < how.addend_count; ++index) {
       const Tile addend = how.addends[index].from(first_row, first_column * kFloatBytes);
+      // For integers, a - b is ~(~a + b).
+      const Vector flip = hn::BitCast(kFloats, hn::Set(kIntegers, index == how.negated ? -1 : 0));
       for_each([&](Vector& sum, int row, int vector) GLOWPLUG_INLINE {
-        sum = add_as<Sum>(sum, load(addend.row<float>(row) + vector * kLanes, count(vector)));
+        const Vector term = load(addend.row<float>(row) + vector * kLanes, count(vector));
+        sum = std::is_integral_v<Sum> ? hn::Xor(add_as<Sum>(hn::Xor(sum, flip), term), flip) : add_as<Sum>(sum, term);
       });
     }
     if (how.gate) {

@@ -55,9 +55,10 @@ void take_gate(Epilogue::Leading& leading, const ir::Region& region) {
 }
 
 Epilogue::Leading leading_steps(const ir::Region& region, const Axes& row_axes, int column_axis,
-                                std::span<const int64_t> symbols) {
+                                std::span<const int64_t> symbols, bool finishes_integers) {
   Epilogue::Leading leading;
-  if (region.steps[0].dtype != DType::kFloat32) return leading;
+  const bool on_integers = finishes_integers && region.steps[0].dtype == DType::kInt32;
+  if (region.steps[0].dtype != DType::kFloat32 && !on_integers) return leading;
   const Extents domain = evaluate(region.domain, symbols);
   const auto take_addend = [&](const ir::Step& load) {
     if (load.kind != ir::Step::Kind::kLoad || !load.lookups.empty() || leading.addends.size() == kMostAddends)
@@ -72,10 +73,16 @@ Epilogue::Leading leading_steps(const ir::Region& region, const Axes& row_axes, 
   while (const ir::Step* step = only_user(region, leading.last_step)) {
     if (step->kind != ir::Step::Kind::kApply || step->arguments.size() != 2) break;
     const ir::Step& other = region.steps[step->arguments[step->arguments[0] == leading.last_step ? 1 : 0]];
-    if (!(step->op == ir::ElementOp::kAdd ? take_addend(other) : take_bound(leading, step->op, other))) break;
+    if (on_integers && step->op == ir::ElementOp::kSub) {
+      if (step->arguments[0] != leading.last_step || leading.negated || !take_addend(other)) break;
+      leading.negated = static_cast<int>(leading.addends.size()) - 1;
+    } else if (step->op == ir::ElementOp::kAdd ? !take_addend(other)
+                                               : on_integers || !take_bound(leading, step->op, other)) {
+      break;
+    }
     leading.last_step = static_cast<int>(step - region.steps.data());
   }
-  if (leading.low == -kInfinity && leading.high == kInfinity) take_gate(leading, region);
+  if (!on_integers && leading.low == -kInfinity && leading.high == kInfinity) take_gate(leading, region);
   return leading;
 }
 
@@ -86,8 +93,9 @@ bool only_stores(const ir::Region& region, int value) {
 
 }  // namespace
 
-Epilogue::Epilogue(const ir::Region& region, DType type, const Axes& row_axes, int column_axis, Planner& planner)
-    : leading_(leading_steps(region, row_axes, column_axis, planner.symbols())),
+Epilogue::Epilogue(const ir::Region& region, DType type, const Axes& row_axes, int column_axis, Planner& planner,
+                   bool finishes_integers)
+    : leading_(leading_steps(region, row_axes, column_axis, planner.symbols(), finishes_integers)),
       rest_({.steps = region.steps,
              .given = {leading_.last_step, type},
              .domain = evaluate(region.domain, planner.symbols()),
@@ -97,6 +105,7 @@ Epilogue::Epilogue(const ir::Region& region, DType type, const Axes& row_axes, i
       only_stores_(only_stores(region, leading_.last_step)) {}
 
 Finish Epilogue::finish(const Worker& worker, const Block& block, Finish first) const {
+  if (leading_.negated) first.negated = first.addend_count + *leading_.negated;
   for (const Leading::Addend& addend : leading_.addends) {
     const int64_t position = addend.offset + block.row * addend.row_stride + block.column;
     first.add({worker.buffers[addend.buffer] + position * kFloatBytes, addend.row_stride * kFloatBytes});

@@ -45,6 +45,24 @@ std::vector<GraphCase> products() {
                  b.product(data({2, b.size()}), b.transpose(data({32, b.size()}), {1, 0}), DType::kInt32),
                  convolved(b, data({1, 21, 5, 5}), data({9, 21, 3, 3}))};
        }},
+      {"bytes_less_zero_points",
+       {{50}, {1}},
+       [=](CaseBuilder& b) -> Values {
+         const auto wide = [&](Shape shape) {
+           return b.data(std::move(shape), testing::integers(-99999, 99999), DType::kInt32);
+         };
+         Values results;
+         for (const auto& [type, depth] : {std::pair(DType::kInt8, 301), {DType::kInt8, 4500}, {DType::kInt32, 9}}) {
+           const auto sums = [&] {
+             return b.product(b.data({b.size(), depth}, bytes(), type), b.weights({depth, 45}, bytes(), type),
+                              DType::kInt32);
+           };
+           results.push_back(b.sum(b.map(kSub, {sums(), wide({45})}), wide({b.size(), 45})));
+           if (depth < 1000)
+             results.push_back(b.map(kSub, {wide({45}), b.map(kSub, {b.sum(sums(), wide({45})), wide({45})})}));
+         }
+         return results;
+       }},
       {"small_bytes",
        {{13}},
        [](CaseBuilder& b) -> Values {
