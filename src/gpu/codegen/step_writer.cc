@@ -196,8 +196,10 @@ class StepWriter {
     std::vector<std::string> arguments;
     for (const int argument : step.arguments) arguments.push_back(lane_of(argument));
     if (step.op == ElementOp::kCast) return fmt::format("op::cast<{}>({})", cuda_type(step.dtype), arguments[0]);
-    return rounded(step, fmt::format("{}::{}({})", has_quick_form(step) ? "quick" : "op", ir::name_of(step.op),
-                                     fmt::join(arguments, ", ")));
+    const std::string call = fmt::format("{}::{}({})", has_quick_form(step) ? "quick" : "op", ir::name_of(step.op),
+                                         fmt::join(arguments, ", "));
+    // Rounding would saturate a float8's infinity.
+    return step.op == ElementOp::kSelect && bits_of(step.dtype) == 8 ? call : rounded(step, call);
   }
 
   // Statements that declare `place`, and `valid` for whether every index was in range.

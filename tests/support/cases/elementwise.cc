@@ -140,6 +140,16 @@ void add_elementwise_cases(Cases& cases) {
          return results;
        },
        GraphCase::Kind::kEdgeValues});
+  cases.push_back({"choosing_a_float8_infinity", fixed(),
+                   [](CaseBuilder& b) -> Values {
+                     const auto with_bits = [](const Tensor& tensor, std::mt19937&) {
+                       std::ranges::copy(std::array<uint8_t, 4>{0x7c, 0xfc, 0x7b, 0x7c},
+                                         static_cast<uint8_t*>(tensor.data()));
+                     };
+                     return {b.map(kSelect, {b.data({4}, cycle({1, 1, 1, 0}), kBool),
+                                             b.data({4}, with_bits, kFloat8E5M2), b.data({4}, normal(), kFloat8E5M2)})};
+                   },
+                   GraphCase::Kind::kEdgeValues});
   cases.push_back({"image_to_planes", {{9}, {50}}, [](CaseBuilder& b) -> Values {
                      const ir::Value planes =
                          b.transpose(b.data({2, b.size(), 31, 3}, integers(0, 255), kUint8), {0, 3, 1, 2});
