@@ -47,10 +47,13 @@ Kernel write_sort_kernel(const Job& job) {
 }
 
 Kernel write_suppress_kernel(const Job& job) {
-  constexpr int kThreads = 256;
-  constexpr int kBytesOfThread = 64;
+  constexpr int kTile = 256;
+  constexpr int kThreads = 4 * kTile;
+  constexpr int kSharedBytes = 26 << 10;
   const ir::Region& region = job.region;
   SourceWriter writer(job);
+  writer.constant("kTile", kTile);
+  writer.constant("kSharedBytes", kSharedBytes);
   writer.size_function("classes", region.domain[1]);
   writer.size_function("length", region.operands[1].shape[2]);
   writer.size_function("count", region.domain[2]);
@@ -63,7 +66,7 @@ Kernel write_suppress_kernel(const Job& job) {
                                   {.tactic = "greedy by tiles",
                                    .blocks = region.domain[0] * region.domain[1],
                                    .threads = kThreads,
-                                   .shared_bytes = kThreads * kBytesOfThread});
+                                   .shared_bytes = kSharedBytes});
 }
 
 }  // namespace glowplug::gpu

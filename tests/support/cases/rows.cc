@@ -84,6 +84,11 @@ void add_reductions(Cases& cases) {
                      const ir::Value scores = b.map(kSqrt, {b.data({2, 2, b.size(0)}, integers(-10, 50))});
                      return {b.suppress(boxes, scores, b.scalar(kFloat32, 0.3), b.size(1))};
                    }});
+  cases.push_back({"suppression_of_few", fixed(), [](CaseBuilder& b) -> Values {
+                     const ir::Value low = b.data({1, 1500, 2}, integers(0, 300));
+                     const ir::Value boxes = b.concat({low, b.sum(low, b.data({1, 1500, 2}, integers(5, 12)))}, 2);
+                     return {b.suppress(boxes, b.data({1, 1, 1500}), b.scalar(kFloat32, 0.25), 1500)};
+                   }});
   cases.push_back({"long_scans_and_searches", {{40001}, {5}}, [](CaseBuilder& b) -> Values {
                      const ir::Value x = b.data({2, b.size()}, integers(-5000, 5000), kInt32);
                      return {b.scan(x, {ir::Combine::kSum, 1}), b.reduce(x, {kArgMax, {1}}),
