@@ -23,6 +23,7 @@ struct Context {
   ThreadPool* pool;                // null to work alone
   std::span<double> microseconds;  // by region, while profiling
 
+  int threads() const { return pool != nullptr ? pool->threads() : 1; }
   Worker worker(int thread = 0) const { return {buffers, scratch + thread * scratch_pitch}; }
   Context shared_if(bool worth_it) const {
     return {buffers, scratch, scratch_pitch, worth_it ? pool : nullptr, microseconds};

@@ -1,5 +1,6 @@
 #include "cpu/kernels/packing.h"
 
+#include <array>
 #include <cstring>
 
 #include "core/mapped_pages.h"
@@ -8,6 +9,31 @@
 #include "cpu/loops/folds.h"
 
 namespace glowplug::cpu {
+namespace {
+
+constexpr int64_t kBundlesAtOnce = 64;
+
+// As pack_panel. The last bundle is padded with zeros.
+void pack_few_bundles(const Matrices& matrices, const std::byte* first, int64_t first_row, int64_t rows,
+                      int64_t columns, Tile out) {
+  const int64_t size = kFloatBytes / matrices.bundle;
+  const int64_t bundles = divide_up(rows, matrices.bundle);
+  const int64_t width = out.pitch / kFloatBytes;
+  // Where a column is contiguous, its bundles are there already.
+  if (matrices.depth.step() == 1 && matrices.depth.left_in_run(first_row) >= rows && rows % matrices.bundle == 0 &&
+      columns == width) {
+    const Grid from{const_cast<std::byte*>(first) + matrices.depth.offset(first_row) * size, kFloatBytes,
+                    matrices.column_stride * size};
+    return copy_grid(from, {out.data, out.pitch, kFloatBytes}, bundles, columns, kFloatBytes);
+  }
+  alignas(kCacheLine) std::array<std::byte, kBundlesAtOnce * kBandColumns * kFloatBytes> room;
+  const Tile plain{room.data(), width * size};
+  pack_panel(matrices, first, first_row, rows, columns, size, plain);
+  std::fill(plain.from(rows).data, plain.from(bundles * matrices.bundle).data, std::byte{0});
+  bundle_rows(plain.data, out.data, bundles, width, size);
+}
+
+}  // namespace
 
 void pack_panel(const Matrices& matrices, const std::byte* first, int64_t first_row, int64_t rows, int64_t columns,
                 int64_t element_bytes, Tile out) {
@@ -23,19 +49,17 @@ void pack_panel(const Matrices& matrices, const std::byte* first, int64_t first_
 
 void PanelLayout::pack_bundles(const Matrices& matrices, const std::byte* first, std::byte* packed) const {
   const int64_t size = element_bytes_ / matrices.bundle;
-  const int64_t run = matrices.run;
-  const int64_t padded_run = round_up(run, matrices.bundle);
-  std::vector<std::byte> plain(depth_ * width_ * element_bytes_);
-  const Tile rows{plain.data(), width_ * size};
+  // Runs that fill their bundles can be copied together.
+  const int64_t run = matrices.run % matrices.bundle == 0 ? matrices.depth.size() : matrices.run;
   for (int64_t column = 0; column < columns_; column += width_) {
     const Tile panel = panels_in(packed, column).first;
-    // Runs that fill their bundles can be copied together.
-    const int64_t at_once = padded_run == run ? matrices.depth.size() : run;
-    for (int64_t row = 0; row < matrices.depth.size(); row += at_once) {
-      pack_panel(matrices, first + column * matrices.column_stride * size, row, at_once,
-                 std::min(width_, columns_ - column), size, rows.from(row / run * padded_run));
+    for (int64_t row = 0, done = 0; row < matrices.depth.size();) {
+      const int64_t rows = std::min(kBundlesAtOnce * matrices.bundle, run - row % run);
+      pack_few_bundles(matrices, first + column * matrices.column_stride * size, row, rows,
+                       std::min(width_, columns_ - column), panel.from(done));
+      row += rows;
+      done += divide_up(rows, matrices.bundle);
     }
-    bundle_rows(plain.data(), panel.data, depth_, width_, size);
     if (!is_biased_) continue;
     write_byte_corrections(panel, depth_, width_, first_addends(packed, column).addends[0].row<uint32_t>(0));
   }

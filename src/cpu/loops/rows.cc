@@ -79,13 +79,16 @@ HWY_INLINE void divide_row(float* row, int64_t length, float total) {
   for_each_stretch(0, length, [&](auto at) GLOWPLUG_INLINE { at.write(mul(at.read(row), factor), row); });
 }
 
-// Each pass ends in a slow reduction. Taking it over several rows lets those overlap.
+// Each pass ends in a slow reduction. Taking it over several rows lets those overlap, if they fit the first-level
+// cache.
 constexpr int64_t kRowsAtOnce = 8;
+constexpr int64_t kElementsAtOnce = 2048;
 
 void softmax_floats(const SoftmaxRows& softmax) {
   const int64_t length = softmax.columns;
-  for (int64_t first = 0; first < softmax.rows; first += kRowsAtOnce) {
-    const int64_t rows = std::min(kRowsAtOnce, softmax.rows - first);
+  const int64_t at_once = std::min(kRowsAtOnce, divide_up(kElementsAtOnce, length));
+  for (int64_t first = 0; first < softmax.rows; first += at_once) {
+    const int64_t rows = std::min(at_once, softmax.rows - first);
     const Tile out = softmax.out.from(first);
     std::array<float, kRowsAtOnce> largest;
     for (int64_t row = 0; row < rows; ++row) largest[row] = write_scores(softmax, first + row);

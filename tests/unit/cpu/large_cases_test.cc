@@ -92,6 +92,13 @@ std::vector<GraphCase> products() {
          const auto head = [&] { return b.data({1, 1, b.size(), 64}); };
          return {b.attention(head(), head(), head(), nullptr, {0.3, false, Dim(0), false})};
        }},
+      {"grouped_attention_in_parts",
+       {{401}, {13}, {2}},
+       [](CaseBuilder& b) -> Values {
+         const auto heads = [&](int64_t count) { return b.transpose(b.data({2, count, 13, b.size()}), {0, 1, 3, 2}); };
+         return {
+             b.attention(heads(4), heads(2), heads(2), b.data({2, 4, b.size(), b.size()}), {0.3, true, Dim(0), false})};
+       }},
   };
 }
 
