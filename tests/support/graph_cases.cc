@@ -46,12 +46,16 @@ std::string error_of(const Action& action) {
   return {};
 }
 
-std::vector<std::string> check_call(const CompiledCase& compiled, Kind kind, const Extents& sizes, unsigned seed,
-                                    double rounding) {
-  const std::vector<Tensor> inputs = compiled.make_inputs(sizes, seed);
+// `call` counts from 0.
+std::vector<std::string> check_call(const CompiledCase& compiled, Kind kind, const Extents& sizes, unsigned call,
+                                    double rounding, std::vector<Answer>& answers) {
+  const std::vector<Tensor> inputs = compiled.make_inputs(sizes, call + 1);
   const std::vector<Tensor> outputs = compiled.make_outputs(sizes);
-  std::vector<Tensor> expected;
-  const std::string expected_error = error_of([&] { expected = ir::interpret(compiled.graph(), inputs, sizes); });
+  if (call == answers.size()) {
+    Answer& answer = answers.emplace_back();
+    answer.error = error_of([&] { answer.outputs = ir::interpret(compiled.graph(), inputs, sizes); });
+  }
+  const auto& [expected, expected_error] = answers[call];
   const std::string error = error_of([&] { compiled.engine().run({sizes, inputs, outputs}); });
   if (error != expected_error || error.empty() == (kind == Kind::kBadIndex)) {
     return {fmt::format("the interpreter's error is '{}', and the provider's is '{}'", expected_error, error)};
@@ -130,18 +134,24 @@ std::vector<Tensor> CompiledCase::make_outputs(const Extents& sizes) const {
 }
 
 CaseResult check_case(Provider& provider, const GraphCase& graph_case, Precision precision) {
+  std::vector<Answer> answers;
+  return check_case(provider, graph_case, precision, answers);
+}
+
+CaseResult check_case(Provider& provider, const GraphCase& graph_case, Precision precision,
+                      std::vector<Answer>& answers) {
   // The relative error of rounding one value.
   const double rounding = precision == Precision::kFp32 ? 0 : precision == Precision::kBf16 ? 4e-3 : 5e-4;
   if (rounding > 0 && graph_case.kind == Kind::kEdgeValues) return {.skipped = "its values need fp32"};
   CaseResult result;
-  unsigned seed = 0;
+  unsigned call = 0;
   for (const bool fuse : {true, false}) {
     if (!fuse && graph_case.kind == Kind::kEdgeValues) break;
     std::optional<CompiledCase> compiled;
     for (const Extents& sizes : graph_case.sizes) {
       if (!compiled || !compiled->holds_for(sizes)) compiled.emplace(provider, graph_case, sizes, fuse);
       if (compiled->refusal()) return {.skipped = compiled->refusal()};
-      for (const std::string& failure : check_call(*compiled, graph_case.kind, sizes, ++seed, rounding)) {
+      for (const std::string& failure : check_call(*compiled, graph_case.kind, sizes, call++, rounding, answers)) {
         result.failures += fmt::format("{}, {}, sizes {}: {}\n", graph_case.name, fuse ? "fused" : "unfused",
                                        to_string(sizes), failure);
       }

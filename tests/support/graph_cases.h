@@ -56,8 +56,17 @@ struct CaseResult {
   std::string failures;                // a line for each; empty if it passed
 };
 
+// The interpreter's result of one call.
+struct Answer {
+  std::vector<Tensor> outputs;
+  std::string error;
+};
+
 // Runs the case at each of its sizes, fused and unfused. Providers may remember constants by address, so the graphs
 // are kept until the process ends.
 CaseResult check_case(Provider& provider, const GraphCase& graph_case, Precision precision = Precision::kFp32);
+// The interpreter takes most of the time, so checks of one case may share its answers, which start empty.
+CaseResult check_case(Provider& provider, const GraphCase& graph_case, Precision precision,
+                      std::vector<Answer>& answers);
 
 }  // namespace glowplug::testing
