@@ -1,5 +1,10 @@
+#include <hwy/base.h>
+
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
+#include <span>
 #include <string>
 #include <type_traits>
 
@@ -114,6 +119,26 @@ struct Integer {
   }
 };
 
+// A row often has one divisor, and then multiplying is several times as fast. kOnNaturals stands for kFunction there.
+template <class T, auto kFunction, auto kOnNaturals>
+void divide_rows(const Tile* operands, Tile out, int64_t rows, int64_t columns) {
+  constexpr int64_t kShortRow = 8;
+  if (columns < kShortRow) return kBinary<T, kFunction>(operands, out, rows, columns);
+  for (int64_t row = 0; row < rows; ++row) {
+    const std::array pair = {operands[0].from(row), operands[1].from(row)};
+    const T* divisors = operands[1].row<T>(row);
+    const T first = *divisors;
+    if (first <= 0 || !std::equal(divisors + 1, divisors + columns, divisors)) {
+      kBinary<T, kFunction>(pair.data(), out.from(row), 1, columns);
+      continue;
+    }
+    const hwy::Divisor64 divisor(first);
+    std::ranges::transform(std::span(operands[0].row<T>(row), columns), out.row<T>(row), [&](T value) {
+      return value < T{} ? kFunction(value, first) : static_cast<T>((divisor.*kOnNaturals)(value));
+    });
+  }
+}
+
 template <class T>
 ElementLoop bitwise_loop(ir::ElementOp op) {
   switch (op) {
@@ -137,9 +162,9 @@ ElementLoop integer_loop(ir::ElementOp op) {
     case kAdd: return kBinary<T, [](Bits a, Bits b) { return a + b; }>;
     case kSub: return kBinary<T, [](Bits a, Bits b) { return a - b; }>;
     case kMul: return kBinary<T, [](Bits a, Bits b) { return a * b; }>;
-    case kDiv: return kBinary<T, Integer<T>::div>;
-    case kRem: return kBinary<T, Integer<T>::rem>;
-    case kMod: return kBinary<T, Integer<T>::mod>;
+    case kDiv: return divide_rows<T, Integer<T>::div, &hwy::Divisor64::Divide>;
+    case kRem: return divide_rows<T, Integer<T>::rem, &hwy::Divisor64::Remainder>;
+    case kMod: return divide_rows<T, Integer<T>::mod, &hwy::Divisor64::Remainder>;
     case kPow: return kBinary<T, Integer<T>::pow>;
     case kShiftLeft: return kBinary<T, Integer<T>::shift_left>;
     case kShiftRight: return kBinary<T, Integer<T>::shift_right>;

@@ -24,6 +24,7 @@ IndexSpace::IndexSpace(const Extents& domain, const Axes& axes, const std::vecto
     if (levels_.size() <= 1) ++axes_in_run_;
   }
   if (size_ <= 1) levels_ = {{1, Extents(track_strides.size(), 0)}};
+  for (Level& level : levels_) level.divisor = hwy::Divisor64(level.extent);
 }
 
 void IndexSpace::list_offsets(int64_t first, std::span<int64_t> offsets) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <hwy/base.h>
+
 #include <span>
 #include <vector>
 
@@ -21,15 +23,18 @@ class IndexSpace {
   int64_t size() const { return size_; }
   // Within a run, each offset moves by its step.
   int64_t run_length() const { return levels_.front().extent; }
-  int64_t left_in_run(int64_t index) const { return run_length() - (is_one_run() ? index : index % run_length()); }
+  int64_t left_in_run(int64_t index) const {
+    return run_length() - (is_one_run() ? index : index - levels_.front().turns(index) * run_length());
+  }
   bool is_one_run() const { return levels_.size() == 1; }
   int64_t step(int track = 0) const { return levels_.front().strides[track]; }
 
   int64_t offset(int64_t index, int track = 0) const {
     int64_t total = 0;
     for (size_t level = 0; level + 1 < levels_.size(); ++level) {
-      total += index % levels_[level].extent * levels_[level].strides[track];
-      index /= levels_[level].extent;
+      const int64_t turns = levels_[level].turns(index);
+      total += (index - turns * levels_[level].extent) * levels_[level].strides[track];
+      index = turns;
     }
     return total + index * levels_.back().strides[track];
   }
@@ -44,6 +49,10 @@ class IndexSpace {
   struct Level {
     int64_t extent;
     Extents strides;  // by track
+    // A division takes up to 90 cycles, and each tile has several for each access.
+    hwy::Divisor64 divisor{1};
+
+    int64_t turns(int64_t index) const { return static_cast<int64_t>(divisor.Divide(index)); }
   };
 
   std::vector<Level> levels_;  // the innermost first

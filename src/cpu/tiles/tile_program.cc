@@ -50,11 +50,24 @@ void write_element(DType type, std::byte* buffer, int64_t position, const std::b
   }
 }
 
-template <int64_t kBytes>
-void copy_listed(const std::byte* buffer, const int64_t* positions, std::byte* out, int64_t count) {
+template <int64_t kBytes, bool kPuts>
+void copy_listed(std::byte* buffer, const int64_t* positions, std::byte* elements, int64_t count) {
 #pragma GCC unroll 4
-  for (int64_t index = 0; index < count; ++index)
-    std::memcpy(out + index * kBytes, buffer + positions[index] * kBytes, kBytes);
+  for (int64_t index = 0; index < count; ++index) {
+    std::byte* stored = buffer + positions[index] * kBytes;
+    std::byte* element = elements + index * kBytes;
+    std::memcpy(kPuts ? stored : element, kPuts ? element : stored, kBytes);
+  }
+}
+
+template <bool kPuts>
+void copy_listed(std::byte* buffer, const int64_t* positions, std::byte* elements, int64_t count, int64_t bytes) {
+  switch (bytes) {
+    case 1: return copy_listed<1, kPuts>(buffer, positions, elements, count);
+    case 2: return copy_listed<2, kPuts>(buffer, positions, elements, count);
+    case 4: return copy_listed<4, kPuts>(buffer, positions, elements, count);
+    default: return copy_listed<8, kPuts>(buffer, positions, elements, count);
+  }
 }
 
 int64_t position_of(const TileCode& code, const Instruction& access, const Block& block) {
@@ -234,45 +247,37 @@ class TileProgram::TileRun {
     return code_.instructions[positions].by_row ? 0 : access.row_stride;
   }
 
-  // Calls visit(position, element) for each element of `elements`, or visit_row(grid in the buffer, grid in the tile)
-  // where a whole row can be copied.
-  template <class Visit, class VisitRow>
-  void walk(const Instruction& access, int positions, Tile elements, int64_t rows, int64_t columns, Visit visit,
-            VisitRow visit_row) const {
+  // Moves `elements` from their positions in the buffer, or to them.
+  template <bool kPuts>
+  void move(const Instruction& access, int positions, Tile elements, int64_t rows, int64_t columns) const {
     const bool listed = code_.instructions[positions].by_column;
-    const bool whole_rows = !listed && access.dtype != DType::kString && !is_sub_byte(access.dtype);
+    const bool is_plain = access.dtype != DType::kString && !is_sub_byte(access.dtype);
+    std::byte* buffer = worker_.buffers[access.buffer];
+    const int64_t bytes = access.bytes;
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t* at = values_[positions].row<int64_t>(row);
       const int64_t shift = row * row_shift(access, positions);
       auto* element = elements.row<std::byte>(row);
-      if (whole_rows) {
-        visit_row(
-            Grid{worker_.buffers[access.buffer] + (*at + shift) * access.bytes, 0, access.column_stride * access.bytes},
-            Grid{element, 0, access.bytes});
-        continue;
-      }
-      for (int64_t column = 0; column < columns; ++column) {
-        visit(shift + (listed ? at[column] : *at + column * access.column_stride), element + column * access.bytes);
+      if (!is_plain) {
+        for (int64_t column = 0; column < columns; ++column, element += bytes) {
+          const int64_t position = shift + (listed ? at[column] : *at + column * access.column_stride);
+          kPuts ? write_element(access.dtype, buffer, position, element)
+                : read_element(access.dtype, buffer, position, element);
+        }
+      } else if (listed) {
+        copy_listed<kPuts>(buffer + shift * bytes, at, element, columns, bytes);
+      } else {
+        Grid from{buffer + (*at + shift) * bytes, 0, access.column_stride * bytes};
+        Grid to{element, 0, bytes};
+        if (kPuts) std::swap(from, to);
+        copy_grid(from, to, 1, columns, bytes);
       }
     }
   }
 
   Tile fetch(const Instruction& fetch) const {
     const Tile out = room_for(fetch);
-    const std::byte* buffer = worker_.buffers[fetch.buffer];
-    const int positions = fetch.arguments[0];
-    const int64_t columns = columns_of(fetch);
-    if (code_.instructions[positions].by_column && fetch.bytes == 4) {
-      for (int64_t row = 0; row < rows_of(fetch); ++row) {
-        copy_listed<4>(buffer + row * row_shift(fetch, positions) * 4, values_[positions].row<int64_t>(row),
-                       out.row<std::byte>(row), columns);
-      }
-      return out;
-    }
-    walk(
-        fetch, positions, out, rows_of(fetch), columns,
-        [&](int64_t position, std::byte* element) { read_element(fetch.dtype, buffer, position, element); },
-        [&](const Grid& stored, const Grid& tile) { copy_grid(stored, tile, 1, columns, fetch.bytes); });
+    move<false>(fetch, fetch.arguments[0], out, rows_of(fetch), columns_of(fetch));
     return out;
   }
 
@@ -286,10 +291,7 @@ class TileProgram::TileRun {
       }
       return;
     }
-    walk(
-        put, put.arguments[1], values_[put.arguments[0]], tile_.rows, tile_.columns,
-        [&](int64_t position, const std::byte* element) { write_element(put.dtype, buffer, position, element); },
-        [&](const Grid& stored, const Grid& tile) { copy_grid(tile, stored, 1, tile_.columns, put.bytes); });
+    move<true>(put, put.arguments[1], values_[put.arguments[0]], tile_.rows, tile_.columns);
   }
 
   void store(const Instruction& store) const {

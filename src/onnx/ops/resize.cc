@@ -161,7 +161,9 @@ Expr interpolate(Lowering& c, const Expr& x, const Stretch& s, bool is_cubic) {
   if (c.node.flag("exclude_outside")) weights = where((taps >= 0) & (taps < s.from), weights, 0);
   if (c.node.flag("exclude_outside") || widens) weights = weights / weights.sum(1);
   weights = weights.cast(x.dtype());
-  if (widens) return (sample(x, s, taps) * weights.along(s.axis, x.rank() + 1)).sum(s.axis + 1).squeeze(s.axis + 1);
+  constexpr int64_t kLongestUnrolled = 6;
+  if (!radius.is_constant() || radius.constant() > kLongestUnrolled)
+    return (sample(x, s, taps) * weights.along(s.axis, x.rank() + 1)).sum(s.axis + 1).squeeze(s.axis + 1);
 
   const auto term = [&](int64_t tap) {
     return sample(x, s, taps.at(1, tap)) * weights.at(1, tap).along(s.axis, x.rank());

@@ -150,6 +150,17 @@ void add_elementwise_cases(Cases& cases) {
                                              b.data({4}, with_bits, kFloat8E5M2), b.data({4}, normal(), kFloat8E5M2)})};
                    },
                    GraphCase::Kind::kEdgeValues});
+  cases.push_back({"one_divisor_for_each_row", fixed(), [](CaseBuilder& b) -> Values {
+                     Values results;
+                     for (const DType type : {kInt32, kInt64, kUint64}) {
+                       const ir::Value x = b.data({6, 40}, integers(type == kUint64 ? 0 : -2e9, 2e9), type);
+                       const double last = type == kUint64 ? 9 : -3;
+                       const ir::Value divisors = b.data({6, 1}, cycle({1, 7, 64, 0, 1000003, last}), type);
+                       for (const auto op : {kDiv, kRem, kMod}) results.push_back(b.map(op, {x, divisors}));
+                       results.push_back(b.map(kDiv, {b.map(kMul, {x, x}), divisors}));
+                     }
+                     return results;
+                   }});
   cases.push_back({"image_to_planes", {{9}, {50}}, [](CaseBuilder& b) -> Values {
                      const ir::Value planes =
                          b.transpose(b.data({2, b.size(), 31, 3}, integers(0, 255), kUint8), {0, 3, 1, 2});
