@@ -270,7 +270,11 @@ class TileProgram::TileRun {
         Grid from{buffer + (*at + shift) * bytes, 0, access.column_stride * bytes};
         Grid to{element, 0, bytes};
         if (kPuts) std::swap(from, to);
-        copy_grid(from, to, 1, columns, bytes);
+        if (access.column_stride == 1) {
+          std::memcpy(to.data, from.data, columns * bytes);
+        } else {
+          copy_grid(from, to, 1, columns, bytes);
+        }
       }
     }
   }

@@ -21,10 +21,13 @@ Expr as_columns(const Expr& x) { return x.unsqueeze(1).unsqueeze(3).unsqueeze(5)
 Expr read_taps(const Lowering& c, const Expr& images, const Taps& rows, const Taps& columns) {
   using Source = ir::Coordinate::Source;
   const Expr x = c.input(0, 4);
-  const std::vector indices{images.along(0, 6).value(), as_rows(rows.index).value(), as_columns(columns.index).value()};
-  const Shape shape = c.builder.common_shape(c.builder.common_shape(indices[1]->shape, indices[2]->shape), {x.size(1)});
-  const ir::Gather how{{{Source::kIndices, 0}, {Source::kAxis, 5}, {Source::kIndices, 1}, {Source::kIndices, 2}}};
-  return c.wrap(c.builder.gather(x.value(), indices, how, shape)).widened();
+  // With one index for both axes, a region's taps lie in one long row.
+  const Expr pixels = as_rows(rows.index) * x.size(3) + as_columns(columns.index);
+  const Expr planes = x.regroup(2, 2, {x.size(2) * x.size(3)});
+  const std::vector indices{images.along(0, 6).value(), pixels.value()};
+  const Shape shape = c.builder.common_shape(pixels.shape(), {x.size(1)});
+  const ir::Gather how{{{Source::kIndices, 0}, {Source::kAxis, 5}, {Source::kIndices, 1}}};
+  return c.wrap(c.builder.gather(planes.value(), indices, how, shape)).widened();
 }
 
 // A bin with no taps gives 0.
