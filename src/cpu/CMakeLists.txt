@@ -18,5 +18,5 @@ set_source_files_properties(${loops} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT GLOWPLUG_SANITIZE)
   set_source_files_properties(${loops} tiles/tile_program.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
   # An AVX2 tile takes 15 of the 16 registers. Allocating loop by loop, GCC spills a sum, which halves the speed.
-  set_property(SOURCE loops/panel.cc loops/avx2_byte_panel.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fira-region=one>)
+  set_property(SOURCE loops/panel.cc loops/avx2_byte_panel.cc loops/avx512_byte_panel.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fira-region=one>)
 endif()

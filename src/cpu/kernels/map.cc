@@ -91,7 +91,8 @@ MapTask::MapTask(std::vector<ir::Step> steps, const Extents& domain, Planner& pl
   const int64_t rows = std::max<int64_t>(program_.rows(), 1);
   block_rows_ = round_up(divide_up(rows, parts), tile_rows);
   const int64_t column_parts = divide_up(parts, divide_up(rows, block_rows_));
-  block_columns_ = round_up(divide_up(std::max<int64_t>(program_.columns(), 1), column_parts), program_.tile_columns());
+  block_columns_ = round_up(divide_up(std::max<int64_t>(program_.columns(), 1), column_parts),
+                            std::min(program_.tile_columns(), kSmallTile));
 }
 
 void MapTask::run(const Context& context) const {

@@ -10,10 +10,9 @@ std::optional<PanelLoop> vnni256_panel_loop() {
   return PanelLoop{multiply<int8_t>, kLanes, kWidth};
 }
 
-std::optional<PanelLoop> small_byte_panel_loop() {
+std::optional<PanelLoop> small_byte256_panel_loop() {
   using namespace HWY_NAMESPACE;
-  // Wider vectors of int16 do at least as many products in a cycle.
-  if (!has_any_target(HWY_TARGET) || has_any_target(HWY_AVX3)) return std::nullopt;
+  if (!has_any_target(HWY_TARGET)) return std::nullopt;
   return PanelLoop{multiply<SmallByte>, kLanes, kWidth};
 }
 

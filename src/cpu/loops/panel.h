@@ -91,9 +91,13 @@ std::optional<PanelLoop> vnni256_panel_loop();
 inline std::optional<PanelLoop> int8_panel_loop() { return vnni512_panel_loop().or_else(vnni256_panel_loop); }
 inline constexpr int32_t kByteBias = 128;
 
-// The same for plain AVX2, which first adds two products in 16 bits. That is exact for right elements up to this
+// The same without VNNI, which first adds two products in 16 bits. That is exact for right elements up to this
 // magnitude.
-std::optional<PanelLoop> small_byte_panel_loop();
+std::optional<PanelLoop> small_byte512_panel_loop();
+std::optional<PanelLoop> small_byte256_panel_loop();
+inline std::optional<PanelLoop> small_byte_panel_loop() {
+  return small_byte512_panel_loop().or_else(small_byte256_panel_loop);
+}
 inline constexpr int kLargestSmallByte = 64;
 
 }  // namespace glowplug::cpu

@@ -340,6 +340,13 @@ TileProgram::TileProgram(const ProgramSource& source, Planner& planner)
   stores_over_given_ = stores == 1 && code.back().kind == Kind::kStore && code.back().dtype == source.given.dtype;
 }
 
+double TileProgram::work() const {
+  constexpr int64_t kPassesOfAGather = 4;  // it takes its elements one at a time
+  const int64_t gathers = std::ranges::count(code_.instructions, Kind::kGather, &Instruction::kind);
+  const int64_t passes = std::ssize(code_.instructions) + (kPassesOfAGather - 1) * gathers;
+  return static_cast<double>(rows() * columns()) * static_cast<double>(passes);
+}
+
 void TileProgram::run(const Worker& worker, const Block& block, Tile port) const {
   const int64_t widest = std::min({tile_columns_, block.columns, code_.columns.run_length()});
   if (widest == 0) return;

@@ -27,9 +27,7 @@ class TileProgram {
   int64_t column_run() const { return code_.columns.run_length(); }
   int64_t tile_columns() const { return tile_columns_; }
   // Roughly, in passes over single elements.
-  double work() const {
-    return static_cast<double>(rows() * columns()) * static_cast<double>(code_.instructions.size());
-  }
+  double work() const;
 
   // `port` holds the block's given values, or receives its wanted ones.
   void run(const Worker& worker, const Block& block, Tile port = {}) const;

@@ -10,4 +10,10 @@ std::optional<PanelLoop> vnni512_panel_loop() {
   return PanelLoop{multiply<int8_t>, kLanes, kWidth};
 }
 
+std::optional<PanelLoop> small_byte512_panel_loop() {
+  using namespace HWY_NAMESPACE;
+  if (!has_any_target(HWY_TARGET)) return std::nullopt;
+  return PanelLoop{multiply<SmallByte>, kLanes, kWidth};
+}
+
 }  // namespace glowplug::cpu
