@@ -29,7 +29,9 @@ _ROW = "{:15}{:>5}{:>6}{:>8}{:>10}{:>9}{:>7}{:>10}{:>7}{:>7}{:>10}{:>7}{:>8}"
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.cpu", description="Times the CPU provider beside its peers.")
     add = parser.add_argument
-    add("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    # Without the instructions Glowplug runs in fp32, and OpenVINO emulates them.
+    has_bf16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    add("--groups", nargs="+", choices=GROUPS, default=[group for group in GROUPS if has_bf16 or group != "bf16"])
     add("--models", nargs="+", choices={each.name: None for group in GROUPS.values() for each in group})
     add("--batches", nargs="+", type=positive, default=[1, 16], help="default: 1 16")
     add("--threads", nargs="+", type=positive, default=sorted({1, CORES}), help="default: 1 and all cores")
